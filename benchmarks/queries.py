@@ -17,7 +17,9 @@ from benchmarks.http_peers import Implicit
 from benchmarks.simulate import write_log
 from benchmarks.timing import alternate, print_table, seconds
 from stream_rec import Recommender, Snapshot
+from stream_rec.model.clock import DAY
 from stream_rec.ranking.index import ItemIndex
+from stream_rec.recommender import CLICKS_A_TURN
 from stream_rec.simulator import Shop
 
 K = 20
@@ -88,6 +90,7 @@ def library_calls(shop: Shop, events: int) -> dict[str, float]:
         "recommend, k = 200": (partial(model.recommend, k=200), users),
         "recommend for recent clicks": (lambda item: model.recommend(recent=[*items[:4], item]), items),
         "a category with an eighth of the items": (partial(model.recommend, categories=["kitchen"]), users),
+        "a category with a fortieth of the items": (partial(model.recommend, categories=["kettle"]), users),
         "a category with 30 items": (partial(model.recommend, categories=["rare"]), users),
         "allow 1,000 items": (partial(model.recommend, allow=listed), users),
         "deny 1,000 items": (partial(model.recommend, deny=listed), users),
@@ -104,6 +107,30 @@ def library_calls(shop: Shop, events: int) -> dict[str, float]:
     return took
 
 
+def living_at_limits(new_shop: Callable[..., Shop], events: int) -> dict[str, float]:
+    """The second half of a stream whose users and items are all replaced in each half."""
+    clicks = new_shop(item_life=events // 2, user_life=events // 2).clicks(events)
+    first, second = clicks[: events // 2], clicks[events // 2 :]
+    days = int(np.ptp(first.times)) / DAY
+    limits: dict[str, dict[str, float]] = {
+        "no limit": {},
+        "at max_users": {"max_users": len(first.users.unique())},
+        "at max_items": {"max_items": len(first.items.unique())},
+        "users and items expiring": {"user_days": days, "item_days": days},
+    }
+    took = {}
+    for name, options in limits.items():
+        model = Recommender(**options)
+        model.apply(first)
+        turns = [
+            seconds(partial(model.apply, second[at : at + CLICKS_A_TURN]))
+            for at in range(0, len(second), CLICKS_A_TURN)
+        ]
+        took[f"{name}: a click, µs"] = sum(turns) / len(second) * 1e6
+        took[f"{name}: the longest pause, ms"] = max(turns) * 1e3
+    return took
+
+
 def at_size(times: int, folder: Path) -> dict[str, float]:
     events, log, state = USUAL_EVENTS * times, folder / f"{times}.parquet", folder / f"state-{times}"
     shop = partial(Shop, users=events // 20, items=USUAL_ITEMS * times)
@@ -111,7 +138,7 @@ def at_size(times: int, folder: Path) -> dict[str, float]:
     train(log, state)
     commands = {"evaluate": log, "check": log, "inspect": state}
     timed = {f"`stream-rec {name}`, s": seconds(partial(command, name, path)) for name, path in commands.items()}
-    return library_calls(shop(), events) | timed
+    return library_calls(shop(), events) | living_at_limits(shop, events) | timed
 
 
 def main() -> None:
@@ -133,6 +160,7 @@ def main() -> None:
             print()
         if options.only != "peer":
             library_calls(Shop(), 10_000)  # loads the kernels
+            living_at_limits(Shop, 10_000)
             usual, large = at_size(1, folder), at_size(10, folder)
             print_table(
                 ["simulated", f"{USUAL_ITEMS:,} items, {USUAL_EVENTS:,} clicks", "ten times both", "growth"],
