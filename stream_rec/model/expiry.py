@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from stream_rec.jit import lean_kernel
+from stream_rec.compiled.lanemath import where
+from stream_rec.compiled.lanes import load, prefetch, store
+from stream_rec.jit import inline, lean_kernel
 from stream_rec.model import catalogue, histories, ids, room, tombstones, trend
 from stream_rec.model.clock import DAY
 from stream_rec.model.layout import AVAILABLE, CONTEXT, COVISIT_SLOTS, LEAD_IN, NONE
@@ -13,6 +15,7 @@ from stream_rec.settings.model import ModelSettings
 
 EVICTED_SHARE = 1 / 16
 CHECKS_A_LIFETIME = 32
+LOOK_AHEAD = 16
 
 
 def expire_by_age(m: Tables, settings: ModelSettings) -> None:
@@ -49,14 +52,24 @@ def evict_items(m: Tables) -> None:
     _drop_items(m, _all_but_the_least(worth, int(m.rules["max_items"])))
 
 
+@inline
+def _prefetch_history(m: Tables, row: int) -> None:
+    """For a walk over the users, whose blocks lie anywhere."""
+    start = m.users[min(row + LOOK_AHEAD, m.core.users - 1)].start
+    for at in range(0, 32, 8):
+        prefetch(m.histories, start + at)
+
+
 @lean_kernel
-def _relink_users(m: Tables, new_rows: Array, pool: Array) -> None:
-    """Packs the histories into `pool`, and rebuilds the lists of aliases."""
+def _relink_users(m: Tables, new_rows: Array, clicks: Array, pool: Array) -> None:
+    """Packs the histories from `clicks` into `pool`, which are both words, and rebuilds the lists of aliases."""
     end = LEAD_IN
     for row in range(m.core.users):
+        _prefetch_history(m, row)
         user = m.users[row]
+        old, new = clicks[user.start :], pool[end:]
         for at in range(user.length):
-            pool[end + at] = m.histories[user.start + at]
+            new[at] = old[at]
         user.start, user.next_alias = end, NONE
         end += 1 << user.block_size if user.block_size else 0
     m.core.history_end = end
@@ -75,7 +88,7 @@ def _drop_users(m: Tables, keep: Array) -> None:
     core["evicted_users"] += np.count_nonzero(~keep) - core["erased_users"]
     core["erased_users"], core["free_blocks"] = 0, 0
     pool = allocate(len(m.histories), m.histories.dtype)
-    _relink_users(m, room.keep_rows(m, "user", keep), pool)
+    _relink_users(m, room.keep_rows(m, "user", keep), m.histories.view(np.uint64), pool.view(np.uint64))
     m.histories = pool
 
 
@@ -88,25 +101,32 @@ def _hide_unavailable(m: Tables, leaving: Array) -> None:
 
 
 @lean_kernel
-def _renumber_items(m: Tables, new_rows: Array) -> None:
-    """`new_rows[NONE]` is NONE."""
+def _renumber_histories(m: Tables, new_rows: Array) -> None:
     for row in range(m.core.users):
+        _prefetch_history(m, row)
         history, kept = histories.history_of(m, m.users[row]), 0
         for at in range(len(history)):
             item = new_rows[history[at].item]
             if item != NONE:
-                history[kept] = history[at]
+                if kept < at:
+                    history[kept] = history[at]
                 history[kept].item = item
                 kept += 1
         for at in range(kept, len(history)):
             histories.blank(history[at])
         m.users[row].length = kept
+
+
+@lean_kernel
+def _renumber_covisits(m: Tables, new_rows: Array) -> None:
+    """`new_rows[NONE]` is NONE."""
     for row in range(m.core.items):
         covisits = m.covisits[row]
         for slot in range(COVISIT_SLOTS):
             covisits.items[slot] = new_rows[covisits.items[slot]]
-            if covisits.items[slot] == NONE:
-                covisits.next[slot] = covisits.near[slot] = 0
+        kept = load(covisits.items) > NONE
+        store(covisits.next, where(kept, load(covisits.next), 0))
+        store(covisits.near, where(kept, load(covisits.near), 0))
     trend.rescale(m.core)
 
 
@@ -119,7 +139,8 @@ def _drop_items(m: Tables, keep: Array) -> None:
     core["evicted_items"] += np.count_nonzero(~keep)
     items["rank_slot"], core["factor_spread"] = 0, 0  # no adaptive draws until the orders name the new rows
     new_rows = np.append(room.keep_rows(m, "item", keep), np.int32(NONE))
-    _renumber_items(m, new_rows)
+    _renumber_histories(m, new_rows)
+    _renumber_covisits(m, new_rows)
     popularity.renumber(m, new_rows)
     core["just_listed"] = new_rows[core["just_listed"]]
     hot = new_rows[core["hot"][: core["hot_count"]]]
