@@ -25,6 +25,9 @@ _SEPARATOR = bytes([NOT_TEXT])
 DEEPER = 8
 """An index knows no filters. A user whose proposals are mostly filtered out is given this many times as many."""
 
+_Lists = tuple[Array, Array, Array]
+"""The rows of a question's recent clicks, denied items and categories."""
+
 
 class Question(NamedTuple):
     k: int
@@ -65,7 +68,9 @@ class Ranker:
         return self.tables.item_id_bytes[start:stop].tobytes().decode()
 
     def answer(self, user_ids: Sequence[Id], question: Question) -> list[Answer]:
-        found, scores = self._search(self.rows(USERS, user_ids), self.rows(ITEMS, question.recent), question, 1)
+        rows = self.rows
+        lists = rows(ITEMS, question.recent), rows(ITEMS, question.deny), rows(CATEGORIES, question.categories)
+        found, scores = self._search(rows(USERS, user_ids), question, lists, 1)
         text = np.empty(answering.spelling_length(self.tables, found), np.uint8)
         answering.spell(self.tables, found, text)
         names = map(bytes.decode, text.tobytes().split(_SEPARATOR))
@@ -76,11 +81,11 @@ class Ranker:
             answers.append(answer)
         return answers
 
-    def _search(self, users: Array, recent: Array, question: Question, depth: int) -> tuple[Array, Array]:
-        k, _, personal, categories, allow, deny, include_seen, long_tail = question
-        index, popularity = self.index, 1.0 - long_tail
-        if allow is not None:
-            source, listed = ALLOWED, self.rows(ITEMS, allow)[None]
+    def _search(self, users: Array, question: Question, lists: _Lists, depth: int) -> tuple[Array, Array]:
+        k, personal, popularity = question.k, question.personal, 1.0 - question.long_tail
+        index, (recent, denied, categories) = self.index, lists
+        if question.allow is not None:
+            source, listed = ALLOWED, self.rows(ITEMS, question.allow)[None]
         # The kernel sampler trains |<phi, V>|, which an inner-product index cannot search.
         elif index is None or index.exact or self.settings.sampler == "kernel":
             source, listed, self.scans = SCAN, _NO_LIST, self.scans + len(users)
@@ -88,13 +93,11 @@ class Ranker:
             queries = vectors.query_vectors(self.tables, users, recent, popularity)[0]
             if not personal:
                 queries[:, :-1] = 0
-            source, listed = (
-                FIRST_PROPOSED if depth == 1 else PROPOSED,
-                index.search(queries, depth * (k + k // 2 + 10)),
-            )
+            source = FIRST_PROPOSED if depth == 1 else PROPOSED
+            listed = index.search(queries, depth * (k + k // 2 + 10))
         found, scores = np.empty((len(users), k + 2), np.int32), np.empty((len(users), k), np.float32)
-        filters = self.rows(ITEMS, deny), self.rows(CATEGORIES, categories), include_seen
+        filters = denied, categories, question.include_seen
         if answering.answer(self.tables, users, recent, personal, source, listed, *filters, popularity, found, scores):
             again = found[:, 0] == NONE
-            found[again], scores[again] = self._search(users[again], recent, question, DEEPER)
+            found[again], scores[again] = self._search(users[again], question, lists, DEEPER)
         return found, scores
