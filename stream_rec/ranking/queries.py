@@ -13,7 +13,7 @@ from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.model import catalogue
 from stream_rec.model.layout import NONE
 from stream_rec.model.trend import UNIFORM
-from stream_rec.model.upkeep import MAX_LIST as MAX_LIST
+from stream_rec.model.upkeep import MAX_LIST
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import ITEMS, USERS
 from stream_rec.ranking.ranker import Question, Ranker
@@ -65,7 +65,7 @@ class Queries(ABC):
         """Items that go with this one. For an unknown item, what is trending."""
         ranker = self._ranker()
         question = _question(ranker, _checked_k(k), [item], filters)._replace(include_seen=False)
-        if filters.get("long_tail") is None and self._knows(ranker, ITEMS, item):
+        if filters.get("long_tail") is None and _knows(ranker, ITEMS, item):
             question = question._replace(long_tail=max(SIMILAR_LONG_TAIL, question.long_tail))
         return _ask(ranker, None, question)
 
@@ -93,7 +93,7 @@ class Queries(ABC):
             names = [name for name in names if name in allowed]
         question = question._replace(allow=names, include_seen=filters.get("include_seen") is not False)
         with ranker.turns:
-            answer = ranker.answer(_NOBODY if user is None else [user], question)[0]
+            answer = _ask(ranker, user, question)
             if not len(question.categories):
                 denied = {*map(text_of, question.deny), *map(text_of, () if question.include_seen else question.recent)}
                 unknown = (names[at] for at in np.flatnonzero(ranker.rows(ITEMS, names) == NONE))
@@ -136,7 +136,7 @@ class Queries(ABC):
             return [ranker.name_of(item) for item in _history_rows(ranker, user).tolist()]
 
     def knows_user(self, user: Id) -> bool:
-        return self._knows(self._ranker(), USERS, user)
+        return _knows(self._ranker(), USERS, user)
 
     def has_seen(self, user: Id, item: Id) -> bool:
         ranker = self._ranker()
@@ -152,10 +152,10 @@ class Queries(ABC):
                 0.0 if row == NONE else float(m.items[row]["clicks"][slowest] / max(1, m.core["trend_totals"][slowest]))
             )
 
-    @staticmethod
-    def _knows(ranker: Ranker, kind: int, value: Id) -> bool:
-        with ranker.turns:
-            return ranker.row(kind, value) != NONE
+
+def _knows(ranker: Ranker, kind: int, value: Id) -> bool:
+    with ranker.turns:
+        return ranker.row(kind, value) != NONE
 
 
 def _history_rows(ranker: Ranker, user: Id) -> NDArray[np.int32]:
