@@ -16,6 +16,7 @@ from consumers.mapping.events import EventMapper
 from consumers.mapping.mapper import Mapper
 from consumers.outcomes import Decoded, Outcome, Outcomes
 from consumers.suggestions import Sample, overlooked, suggest
+from stream_rec.printable import printable
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ _FIRST_WINDOW, _WINDOW = 20, 1000
 _SECONDS_BETWEEN_WARNINGS = 300
 _MOST_SHOWN = 40
 _DEEPEST_SHOWN = 6
+_LONGEST_SHOWN = 80
 
 _TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "object", type(None): "null"}
 
@@ -82,7 +84,7 @@ def describe(mapper: Mapper, sample: Sample) -> list[str]:
     mapping = mapper.mapping
     messages, outcomes = sample(mapping.format)
     fields = _fields_of(messages)
-    found = [f"{_printable(path)} ({' or '.join(sorted(kinds))})" for path, kinds in fields.items()]
+    found = [f"{_shown(path)} ({' or '.join(sorted(kinds))})" for path, kinds in fields.items()]
     names = [name for name in mapper.paths if name != "anonymous" and getattr(mapping, name)]
     wanted = [f"{name} at {' or '.join(getattr(mapping, name))}" for name in names]
     if mapping.root != ("$",):
@@ -97,9 +99,9 @@ def describe(mapper: Mapper, sample: Sample) -> list[str]:
 def _describe_types(mapper: EventMapper, messages: Values, outcomes: Outcomes) -> Iterator[str]:
     names = Counter(find(messages, mapper.paths["type"], outcomes == 0).first().text().values.to_pylist())
     learnt = {name: mapper.types.meaning(name)[1] > 0 for name, _ in names.most_common()}
-    if used := [_printable(name) for name in learnt if learnt[name]]:
+    if used := [_shown(name) for name in learnt if learnt[name]]:
         yield f"types learnt: {_some_of(used)}"
-    if ignored := [_printable(name) for name in learnt if not learnt[name]]:
+    if ignored := [_shown(name) for name in learnt if not learnt[name]]:
         example = f"types = {{ {json.dumps(ignored[0])} = 1 }}"
         yield f"types ignored: {_some_of(ignored)}; to learn one, add it to the mapping, as in {example}"
 
@@ -124,8 +126,8 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
-def _printable(text: str) -> str:
-    return text[:80] if text[:80].isprintable() else ascii(text[:80])
+def _shown(text: str) -> str:
+    return printable(text[:_LONGEST_SHOWN])
 
 
 def _some_of(names: list[str]) -> str:

@@ -5,14 +5,12 @@ import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
-_CONTROL_CHARACTERS = {code: f"\\x{code:02x}" for code in (*range(0x20), *range(0x7F, 0xA0))}
+from stream_rec.printable import printable
 
 
 class _TerminalFormatter(logging.Formatter):
-    """Messages quote ids and fields from the topic, which must not move the cursor or forge a line."""
-
     def formatMessage(self, record: logging.LogRecord) -> str:
-        return super().formatMessage(record).translate(_CONTROL_CHARACTERS)
+        return printable(super().formatMessage(record))
 
 
 def configure_logging(level: int | str = logging.INFO) -> None:

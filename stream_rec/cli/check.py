@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_rec.cli.options import json_flag, with_settings
-from stream_rec.cli.text import printable
+from stream_rec.printable import printable
 
 if TYPE_CHECKING:
     from stream_rec.preview import Preview

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_rec.cli.options import Handler, json_flag, with_settings
-from stream_rec.cli.text import printable
+from stream_rec.printable import printable
 
 if TYPE_CHECKING:
     from stream_rec.answers import AnswerBody

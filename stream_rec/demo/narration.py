@@ -6,9 +6,9 @@ from urllib.parse import urlencode
 
 from click import echo
 
-from stream_rec.cli.text import printable
 from stream_rec.evaluation.live import K, LiveSummary
 from stream_rec.http import HttpServer
+from stream_rec.printable import printable
 from stream_rec.ranking.answer import Answer
 from stream_rec.recommender import Recommender
 

@@ -22,7 +22,7 @@ def test_a_useless_topic_is_reported_once_with_fields_but_no_values(caplog):
 
 def test_ignored_types_are_named_as_text(caplog):
     decode([click(event_type="tapped\x1b[2J\n")] * 50)
-    assert "types ignored: 'tapped\\x1b[2J\\n'" in caplog.text
+    assert "types ignored: tapped\\x1b[2J\\n;" in caplog.text
 
 
 def test_a_topic_that_goes_bad_later_is_reported(caplog):

@@ -26,4 +26,4 @@ def test_logs_on_a_terminal_are_plain_and_cannot_steer_it():
     shown = os.read(screen, 1000).decode()
     os.close(screen)
     os.close(terminal)
-    assert shown.endswith('INFO    bad id a"\\x0a\\x1b[2J\r\n') and shown.count("\n") == 1
+    assert shown.endswith('INFO    bad id a"\\n\\x1b[2J\r\n') and shown.count("\n") == 1
