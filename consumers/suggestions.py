@@ -38,7 +38,7 @@ _YEAR_1990 = 631_152_000_000
 
 
 def suggest(mapper: Mapper, sample: Sample, fields: Collection[str]) -> Iterator[str]:
-    """Tries every preset, and a mapping guessed from the fields' names."""
+    """Tries the default mapping, every preset, and a mapping guessed from the fields' names."""
 
     def accepted(given: dict[str, str] | MappingSettings) -> int:
         mapping = MappingSettings.model_validate(given)
@@ -49,10 +49,10 @@ def suggest(mapper: Mapper, sample: Sample, fields: Collection[str]) -> Iterator
 
     guess, now = _guess(fields), accepted(mapper.mapping)
     # A bare guess would accept more than a producer's preset, since it takes updates and page views for clicks.
-    candidates = [*filter(accepted, _adapted_presets(fields))] or [*({"preset": name} for name in PRESETS), guess]
+    candidates = [*filter(accepted, _adapted_presets(fields))] or [{}, *({"preset": name} for name in PRESETS), guess]
     best = max(candidates, key=accepted)
     if accepted(best) > now:
-        yield f"try: {_as_flags(best)}"
+        yield f"try: {_as_flags(best) or 'no mapping at all, since the default one fits'}"
     elif not accepted(best) and accepted({name: path for name, path in guess.items() if name != "type"}) > now:
         yield f"try: {_as_flags(guess)}"  # right, but for its event types
     elif not now and "user" not in guess and {"title", "name"} & {*map(plain_name, fields)}:

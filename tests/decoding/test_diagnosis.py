@@ -55,6 +55,11 @@ def test_fields_that_only_have_such_names_or_were_turned_down_are_not_pointed_ou
     assert not caplog.records
 
 
+def test_plain_messages_under_a_wrong_preset_are_told_to_drop_it(caplog):
+    decode([click()] * 20, preset="segment")
+    assert "try: no mapping at all" in caplog.text
+
+
 def test_a_catalogue_read_as_clicks_is_recognised(caplog):
     decode([{"item_id": 1, "Title": "Boots"}] * 20)
     assert 'set role = "catalogue" under [source.topics."topic"]' in caplog.text
