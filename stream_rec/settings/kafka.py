@@ -1,15 +1,15 @@
 """Settings of the Kafka source: the `[source.kafka]` section."""
 
-from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field
 
+from stream_rec.settings.properties import Properties
 from stream_rec.settings.section import Section
 
 
 class KafkaSettings(Section):
-    properties: dict[str, SecretStr] = Field(
+    properties: Properties = Field(
         default_factory=dict,
         description="Any librdkafka settings, such as `sasl.password`. An underscore in a name stands for a dot.",
     )
@@ -35,20 +35,3 @@ class KafkaSettings(Section):
         description="When a topic or cluster is not the one whose offsets are stored: `stop` with an error, "
         "or `restart` reading it as a new topic and keep the model.",
     )
-
-    @field_validator("properties", mode="before")
-    @classmethod
-    def _spell_as_librdkafka(cls, given: object) -> object:
-        return dict(_flattened(given)) if isinstance(given, Mapping) else given
-
-
-def _flattened(table: Mapping[object, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """TOML and `--set` read a dotted name as nested tables, and the environment cannot spell a dot."""
-    for key, value in table.items():
-        name = prefix + str(key).lower().replace("_", ".").replace("log.level", "log_level")
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{name}.")
-        elif isinstance(value, bool | int | float):
-            yield name, str(value).lower()
-        else:
-            yield name, value

@@ -8,12 +8,13 @@ from pydantic import Field, SecretStr, field_validator
 
 from stream_rec.settings.kafka import KafkaSettings
 from stream_rec.settings.mapping import MappingSettings
+from stream_rec.settings.properties import Properties
 from stream_rec.settings.section import Section
 
 
 class RegistrySettings(Section):
     url: SecretStr | None = Field(None, description="Address of a Schema Registry, for Avro, Protobuf or JSON Schema.")
-    properties: dict[str, SecretStr] = Field(
+    properties: Properties = Field(
         default_factory=dict,
         description="Settings of its client, such as `basic_auth_user_info`. An underscore stands for a dot.",
     )

@@ -1,7 +1,8 @@
 """Settings of what is kept on disk and published: the `[snapshot]` section."""
 
-from pydantic import Field, SecretStr
+from pydantic import Field
 
+from stream_rec.settings.properties import Options
 from stream_rec.settings.section import Section
 
 
@@ -17,7 +18,7 @@ class SnapshotSettings(Section):
     publish: str | None = Field(
         None, min_length=1, description="Folder or `s3://bucket/prefix` that snapshots are copied to, for replicas."
     )
-    s3: dict[str, SecretStr] = Field(
+    s3: Options = Field(
         default_factory=dict,
         description="S3 options such as `endpoint`, `region`, `access_key_id` and `secret_access_key`. "
         "The usual `AWS_` variables work too.",

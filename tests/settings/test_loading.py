@@ -75,6 +75,18 @@ def test_a_secret_that_looks_like_json_arrives_unchanged_and_is_never_shown(monk
     assert secret not in repr([*held, settings.http.token])
 
 
+@pytest.mark.parametrize("client", ["kafka", "registry"])
+def test_a_clients_properties_take_dotted_names_and_numbers(toml, client):
+    file = toml(f"[source.{client}.properties]\nmax.retries = 3\n")
+    properties = getattr(load_settings(file, {f"source.{client}.properties.a.b_c": "d"}).source, client).properties
+    assert {name: value.get_secret_value() for name, value in properties.items()} == {"max.retries": "3", "a.b.c": "d"}
+
+
+def test_an_s3_option_may_be_a_boolean(toml):
+    options = load_settings(toml("[snapshot.s3]\nvirtual_hosted_style_request = true\n")).snapshot.s3
+    assert options["virtual_hosted_style_request"].get_secret_value() == "true"
+
+
 def test_a_value_under_a_misspelt_key_is_not_shown():
     assert "hunter2" not in refusal(None, {"http.tokn": "hunter2"})
 
