@@ -1,8 +1,8 @@
 """`stream-rec inspect`"""
 
 import json
+import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -40,7 +40,8 @@ def command(state: str, verify: bool | None, as_json: bool, settings: "Settings"
 
 
 def _date(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+    """Not by `datetime`: a stretch that is skipped for good may end after the year 9999."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(seconds))
 
 
 def _summary(manifest: "Manifest") -> dict[str, Any]:

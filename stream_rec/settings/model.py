@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from stream_rec.settings.section import Section
 
@@ -11,6 +11,7 @@ Sampler = Literal["mixed", "uniform", "popularity", "geometric", "in-batch", "ad
 
 FIXED_FOR_LIFE = ("dim", "loss", "sampler")
 """A stored model cannot go on under other values of these."""
+_FOR_EVER_DAYS = 1e30
 
 
 class ModelSettings(Section):
@@ -28,11 +29,17 @@ class ModelSettings(Section):
     index: Literal["auto", "exact", "approximate"] = Field(
         "auto", description="How the embeddings are searched. `auto` chooses by the size of the catalogue."
     )
-    max_users: int | None = Field(None, ge=16, description="Users kept. Default: what fits the memory limit.")
-    max_items: int | None = Field(None, ge=16, description="Items kept. Default: what fits the memory limit.")
+    max_users: int | None = Field(None, ge=16, lt=2**63, description="Users kept. Default: what fits the memory limit.")
+    max_items: int | None = Field(None, ge=16, lt=2**63, description="Items kept. Default: what fits the memory limit.")
     max_history: int = Field(4096, ge=16, le=32768, description="Clicks kept for one user.")
     user_days: float = Field(365, gt=0, description="A user with no click for this many days of event time expires.")
     item_days: float = Field(365, gt=0, description="An item with no click for this many days of event time expires.")
+
+    @field_validator("user_days", "item_days")
+    @classmethod
+    def _keep_finite(cls, days: float) -> float:
+        """A snapshot stores the settings as JSON, which has no infinity."""
+        return min(days, _FOR_EVER_DAYS)
 
     @model_validator(mode="after")
     def _refuse_senseless_pairs(self) -> Self:

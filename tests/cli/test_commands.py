@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from stream_rec import Snapshot
 from stream_rec.cli.main import main
 from stream_rec.simulator import Shop
-from tests.support.service import ANY_PORTS, messages
+from tests.support.service import ANY_PORTS, Command, messages
 from tests.support.states import flip_bit, trainer
 
 HOSTILE = "evil\x1b[2J\nline"
@@ -86,6 +86,20 @@ def test_inspect_describes_the_newest_sound_snapshot_and_names_a_damaged_one(tmp
     expected = {"snapshot": good, "events": 1000, "rejected": 0, "users": stats.users, "items": stats.items}
     assert expected.items() <= report.items() and report["offsets"] == {"clicks": {"0": 1000}}
     assert f"damaged   {bad}: items.faiss fails its checksum" in run("inspect", tmp_path).stdout
+
+
+def test_inspect_shows_a_stretch_that_is_skipped_for_good(tmp_path):
+    with trainer(tmp_path) as live:
+        live.step(), live.step()
+    assert run("rollback", tmp_path, "--skip", "2024-05-01", "9999-12-31T23:00-05:00").exit_code == 0
+    assert "from 2024-05-01T00:00:00+00:00 up to 10000-01-01T04:00:00+00:00" in run("inspect", tmp_path).stdout
+
+
+def test_a_model_in_which_nothing_expires_can_be_read_back(tmp_path):
+    (log := tmp_path / "clicks.csv").write_text("user_id,item_id\nada,mug\n")
+    with Command("run", log, "--state", tmp_path, "--set=model.user_days=inf", "--set=model.item_days=inf") as command:
+        assert command.process.wait() == 0, command.log()
+    assert "mug" in run("trending", tmp_path).stdout
 
 
 @pytest.mark.parametrize(

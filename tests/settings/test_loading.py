@@ -42,6 +42,7 @@ def test_flags_beat_the_environment_which_beats_the_file(toml, monkeypatch):
         ("[modle]\ndim = 32", "did you mean model?"),
         ("[source.topics.clicks]\nusr = 'a'", "did you mean source.topics.NAME.user?"),
         ("[model]\ndim = 33", "setting model.dim: Input should be a multiple of 16"),
+        (f"[model]\nmax_users = {10**20}", "setting model.max_users: Input should be less than"),
         ("[model", "is not valid TOML"),
     ],
 )
