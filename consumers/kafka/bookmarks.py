@@ -88,7 +88,8 @@ class Bookmarks:
         since = settings.start_time if history_end is None else history_end - _CLOCK_SKEW_MS
         if since is not None:
             found = cluster.offsets_at(first_met, since)
-            starts |= {key: spans[key].stop if offset < 0 else offset for key, offset in found.items()}
+            # The answer is newer than the spans, and an offset past one would look like a replaced topic.
+            starts |= {key: at if 0 <= at < spans[key].stop else spans[key].stop for key, at in found.items()}
         for key in first_met:
             if settings.start == "latest" and key.topic not in self._awaited:
                 starts[key] = spans[key].stop

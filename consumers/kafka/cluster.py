@@ -142,7 +142,7 @@ class Watcher:
     """Surveys the cluster on a thread of its own, so that a slow answer never holds up messages."""
 
     def __init__(self, cluster: Cluster, seconds: float, first: Survey | None) -> None:
-        self._cluster, self._seconds = cluster, seconds
+        self._cluster, self._seconds = cluster, min(seconds, threading.TIMEOUT_MAX)
         self.latest = first
         """None while the cluster does not answer."""
         self._news: list[Survey | Exception] = []

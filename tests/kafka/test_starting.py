@@ -1,8 +1,17 @@
+import math
+import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.broker import new_name
+from consumers.kafka.bookmarks import Bookmarks
+from consumers.kafka.client import Clients
+from consumers.kafka.cluster import Cluster, Watcher
+from stream_rec.settings.kafka import KafkaSettings
+from stream_rec.settings.source import SourceSettings
+from stream_rec.source import Reading
+from tests.support.broker import eventually, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.faults import ask
 from tests.support.service import FIRST_COMPILE_SECONDS, Command, message
@@ -33,6 +42,22 @@ def test_a_start_time_skips_what_was_written_before_it(real_broker, start, expec
     real_broker.produce(topic, clicks(range(10)), partitions=[0, 1] * 5, timestamps=range(EPOCH, EPOCH + 10_000, 1000))
     when = datetime.fromtimestamp(EPOCH / 1000 + start, UTC).isoformat()
     assert read_to_end(real_broker.url(topic), source={"start": when}).numbers == expected
+
+
+def test_messages_written_while_a_start_time_is_looked_up_are_not_taken_for_a_replaced_topic(real_broker):
+    topic, settings = real_broker.create_topic(), SourceSettings(start=str(EPOCH + 2000))
+    cluster = Cluster(Clients(real_broker.address, settings.kafka), [topic])
+    spans = cluster.first_survey(10, whole=True).spans
+    real_broker.produce(topic, clicks(range(3)), timestamps=range(EPOCH, EPOCH + 3000, 1000))
+    assert Bookmarks(Reading(real_broker.url(topic), settings)).starts(spans, cluster) == {(topic, 0): 0}
+
+
+def test_with_endless_refresh_seconds_the_cluster_is_still_surveyed_on_demand(broker):
+    cluster = Cluster(Clients(broker.address, KafkaSettings()), [broker.create_topic()])
+    with closing(Watcher(cluster, math.inf, None)) as watcher:
+        time.sleep(0.05)
+        watcher.hurry()
+        assert eventually(lambda: watcher.latest).spans
 
 
 def test_a_catalogue_topic_is_read_from_its_start_whatever_start_says(broker):
