@@ -13,7 +13,8 @@ from benchmarks.timing import seconds
 from stream_rec import Recommender
 from stream_rec.evaluation.log import Log
 from stream_rec.evaluation.questions import Questions
-from stream_rec.evaluation.scores import Estimate, Outcome, _estimate, judge
+from stream_rec.evaluation.replay import ask
+from stream_rec.evaluation.scores import Estimate, estimate
 from stream_rec.settings.source import SourceSettings
 
 K, WARM_UP = 20, 0.05
@@ -77,20 +78,18 @@ class Trial:
     @cache  # noqa: B019
     def hits(self, method: Method) -> np.ndarray:
         """1 for each question whose click was listed just before it was learnt."""
-        model, log = method.model(), self.log
-        outcomes: list[Outcome] = []
+        model, ranks = method.model(), []
         for learnt, click in pairwise([0, *self.questions.clicks.tolist()]):
             self._learn(model, learnt, click)
-            user, item = log.user_ids[log.clicks.users[click]].as_py(), log.item_ids[log.clicks.items[click]].as_py()
-            outcomes.append(judge([found.item for found in model.recommend(user, K)], item))
-        return np.isfinite([outcome.rank for outcome in outcomes]).astype(float)
+            ranks.append(ask(model, self.log, click, K).rank)
+        return np.isfinite(ranks).astype(float)
 
     def hit_rate(self, method: Method) -> float:
         return float(self.hits(method).mean())
 
     def gain(self, hits: np.ndarray, over: np.ndarray) -> Estimate:
         """Paired by question, with the standard error clustered by user."""
-        return _estimate(hits - over, np.unique(self.log.clicks.users[self.questions.clicks], return_inverse=True)[1])
+        return estimate(hits - over, np.unique(self.log.clicks.users[self.questions.clicks], return_inverse=True)[1])
 
     def _checkpoints(self) -> np.ndarray:
         """Numbers of questions asked."""

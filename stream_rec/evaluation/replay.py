@@ -45,10 +45,14 @@ def replay(
             for name in (FOLLOWER, FROZEN):
                 models[name] = Recommender.restore(models[TRAINER].export(), train=False)
         if click in asked:
-            user, item = log.user_ids[log.clicks.users[click]].as_py(), log.item_ids[log.clicks.items[click]].as_py()
             for name, model in models.items():
-                outcomes[name].append(judge([found.item for found in model.recommend(user, questions.k)], item))
+                outcomes[name].append(ask(model, log, click, questions.k))
     return {name: outcomes[name] for name in (TRAINER, FOLLOWER, FROZEN) if name in outcomes}
+
+
+def ask(model: Recommender, log: Log, click: int, k: int) -> Outcome:
+    user, item = log.user_ids[log.clicks.users[click]].as_py(), log.item_ids[log.clicks.items[click]].as_py()
+    return judge([found.item for found in model.recommend(user, k)], item)
 
 
 def _snapshot_clicks(log: Log, questions: Questions, seconds: float) -> Numbers:

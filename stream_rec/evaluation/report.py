@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import compress
+from multiprocessing.pool import ThreadPool
 from typing import Self
 
 import msgspec
@@ -28,16 +29,20 @@ class Report:
     def run(
         cls, log: Log, questions: Questions, models: Mapping[str, ModelSettings], snapshot_every: float | None = None
     ) -> Self:
-        """Shows progress on a terminal."""
+        """Shows progress on a terminal. The baselines run on a second core, in a thread that no exit waits for."""
         outcomes = {}
         total = int(questions.clicks[-1]) * len(models)
-        with tqdm(total=total, unit=" events", unit_scale=True, disable=None, leave=False) as bar:
+        with (
+            ThreadPool(1) as pool,
+            tqdm(total=total, unit=" events", unit_scale=True, disable=None, leave=False) as bar,
+        ):
+            of_baselines = pool.apply_async(baselines, (log, questions))
             for name, settings in models.items():
                 bar.set_description(name)
                 for reader, answers in replay(log, questions, settings, snapshot_every, bar.update).items():
                     outcomes[f"{name}, {reader}" if reader else name] = answers
             bar.set_description("tuning the baselines")
-            return cls(log, questions, outcomes | baselines(log, questions))
+            return cls(log, questions, outcomes | of_baselines.get())
 
     def scores(self) -> dict[str, dict[str, Scores]]:
         """By segment, then by contestant."""

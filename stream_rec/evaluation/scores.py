@@ -46,14 +46,15 @@ def score(outcomes: Sequence[Outcome], catalogue_size: int, users: Iterable[int]
     distinct = len(set(chain.from_iterable(outcome.listed for outcome in outcomes)))
     return Scores(
         len(ranks),
-        hit_rate=_estimate(np.isfinite(ranks).astype(float), groups),
-        mrr=_estimate(1 / ranks, groups),
-        ndcg=_estimate(1 / np.log2(1 + ranks), groups),
+        hit_rate=estimate(np.isfinite(ranks).astype(float), groups),
+        mrr=estimate(1 / ranks, groups),
+        ndcg=estimate(1 / np.log2(1 + ranks), groups),
         coverage=min(1.0, distinct / catalogue_size) if len(ranks) and catalogue_size else math.nan,
     )
 
 
-def _estimate(values: NDArray[np.float64], groups: NDArray[np.intp]) -> Estimate:
+def estimate(values: NDArray[np.float64], groups: NDArray[np.intp]) -> Estimate:
+    """The mean, with its standard error clustered by `groups`, which are numbered from 0."""
     if not len(values):
         return Estimate(math.nan, math.nan)
     mean = float(values.mean())
