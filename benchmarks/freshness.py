@@ -11,23 +11,13 @@ import time
 from contextlib import ExitStack
 
 import numpy as np
-import pyarrow.parquet as pq
 
+from benchmarks import decode
 from benchmarks.timing import print_table
-from stream_rec.simulator import Shop
 from tests.support.broker_choice import open_broker
 from tests.support.service import Command, get, message
 
 PIECE = 100
-Click = tuple[str, str, int]
-
-
-def read_clicks(log: str | None, count: int) -> list[Click]:
-    if log is None:
-        clicks = Shop(users=20_000, items=5_000).clicks(count)
-        return list(zip(clicks.users.to_pylist(), clicks.items.to_pylist(), clicks.times.tolist(), strict=True))
-    table = pq.read_table(log, columns=["user_id", "item_id", "timestamp"]).slice(0, count)
-    return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
 def recommended(service: Command, user: str, **options: object) -> list[str]:
@@ -57,7 +47,7 @@ def main() -> None:
     parser.add_argument("--pieces", type=int, default=300, help=f"of {PIECE} clicks each")
     parser.add_argument("--snapshot-every", type=float, default=3)
     arguments = parser.parse_args()
-    clicks = read_clicks(arguments.log, arguments.backlog + arguments.pieces * PIECE)
+    clicks = decode.clicks(arguments.log, arguments.backlog + arguments.pieces * PIECE)
     backlog = len(clicks) - arguments.pieces * PIECE
 
     with open_broker() as broker, tempfile.TemporaryDirectory() as state, ExitStack() as running:

@@ -28,9 +28,8 @@ from benchmarks.simulate import write_log
 from benchmarks.timing import alternate, print_table
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
-from tests.support.broker import eventually
+from tests.support.broker import eventually, free_ports
 from tests.support.broker_kraft import kraft_broker
-from tests.support.s3 import free_ports
 from tests.support.service import metric
 from tests.support.serving import status_of
 

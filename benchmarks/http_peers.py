@@ -4,6 +4,7 @@ Set up for speed: uvloop and httptools, no access log, async handlers (no hop to
 msgspec, one BLAS thread, and user vectors worked out beforehand. Like ours, they leave out what the user has seen.
 """
 
+import gc
 import pickle
 import sys
 from functools import partial
@@ -52,8 +53,9 @@ class Faiss:
 
 
 def recall_of(index, queries: np.ndarray, best: np.ndarray) -> float:
-    found = index.search(queries, best.shape[1])[1]
-    return float(np.mean([len(set(a) & set(b)) for a, b in zip(found.tolist(), best.tolist(), strict=True)])) / 20
+    k = best.shape[1]
+    found = index.search(queries, k)[1]
+    return float(np.mean([len(set(a) & set(b)) for a, b in zip(found.tolist(), best.tolist(), strict=True)])) / k
 
 
 def stock_index(vectors: np.ndarray, rows: np.ndarray, queries: np.ndarray, best: np.ndarray, recall: float):
@@ -81,6 +83,7 @@ def main() -> None:
         items = [{"item": item, "score": score} for item, score in peer.recommend(user, k)]
         return Response(msgspec.json.encode({"items": items}), media_type="application/json")
 
+    gc.freeze()  # or a full collection would walk every id in the middle of a measurement
     uvicorn.run(app, port=int(sys.argv[2]), loop="uvloop", http="httptools", access_log=False, log_level="error")
 
 
