@@ -170,8 +170,12 @@ def rehash(slots: Array, new_rows: Array, fresh: Array) -> None:
 @lean_kernel
 def gather(source: Array, starts: Array, sizes: Array, target: Array) -> None:
     """Lays the stretches of `source` end to end in `target`."""
-    end = 0
+    end = waiting = 0
     for stretch in range(len(starts)):
-        for at in range(sizes[stretch]):
-            target[end + at] = source[starts[stretch] + at]
-        end += sizes[stretch]
+        waiting += sizes[stretch]
+        stop = starts[stretch] + sizes[stretch]
+        if stretch + 1 == len(starts) or starts[stretch + 1] != stop:  # neighbours are copied as one
+            old, new = source[stop - waiting :], target[end:]
+            for at in range(waiting):
+                new[at] = old[at]
+            end, waiting = end + waiting, 0
