@@ -13,7 +13,7 @@ from stream_rec.columns import Clicks, Column, Id, Ids, clicks_of, ids_of, text_
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch, Kind, Listing
 from stream_rec.limits import cpu_limit
-from stream_rec.model import ingest, people, state, upkeep
+from stream_rec.model import ingest, moves, people, state, upkeep
 from stream_rec.model.changes import Changes, apply_some, check_rows, read_listings
 from stream_rec.model.crew import Crew
 from stream_rec.model.state import ModelState
@@ -135,6 +135,7 @@ class Recommender(Queries):
     def export(self, blank: dict[str, Array] | None = None) -> ModelState:
         """A copy of the whole model. Learning and queries wait while it is made, least if it goes into a `blank`."""
         with self._turns:
+            self._tables.moved_since_export = moves.NO_MOVES
             return state.export(self._tables, self.settings, blank or {})
 
     def blank_export(self) -> dict[str, Array]:
@@ -175,8 +176,10 @@ class Recommender(Queries):
                 people.bury(self._tables, tombstones)
 
     def use_index(self, index: "ItemIndex | None") -> None:
-        """From now on the caller builds the indexes. With None, the search is exact."""
-        self._live.index, self._builds_index = index, False
+        """From now on the caller builds the indexes, each from the latest export. With None, the search is exact."""
+        with self._turns:
+            self._tables.moved_since_index = self._tables.moved_since_export
+            self._live.index, self._builds_index = index, False
 
     def _ranker(self) -> Ranker:
         if self._builds_index:
@@ -194,5 +197,6 @@ class Recommender(Queries):
 
             with self._turns:
                 ranker.scans, inputs = 0, index_inputs(self._tables)
+                self._tables.moved_since_index = moves.NO_MOVES
                 self._index_expires = core["events"] + core["listed"] + core["items"]
             ranker.index = ItemIndex.build(*inputs, self.settings.index)

@@ -18,6 +18,7 @@ def warm_up(dim: int = 64) -> None:
     """Runs each kernel once, on a model small enough to evict from."""
     model = Recommender(dim=dim, max_users=16, max_items=16, index="approximate")
     model.describe("listed", "A title", ["a category"])
+    model.trending(categories=["a category"])
     model.learn([click // 4 for click in range(200)], [click % 23 for click in range(200)])
     model.merge("anonymous", 49)
     model.rank([1, "unknown"], 49)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_rec.events import MAX_ID_BYTES
 from stream_rec.jit import inline, lean_kernel, routine
-from stream_rec.model import categories, ids, room, rows
+from stream_rec.model import categories, ids, room, rosters, rows
 from stream_rec.model.ids import Text
 from stream_rec.model.layout import AVAILABLE, JUST_LISTED, NONE
 from stream_rec.model.tables import Array, Tables
@@ -67,6 +67,7 @@ def _category_row(m: Tables, text: Array, start: int, stop: int) -> Any:
 @inline
 def _write_listing(m: Tables, row: int, text: Array, bounds: Array) -> None:
     core, shelf = m.core, m.shelf[row]
+    rosters.strike_off(m, row)
     core.listings_waste += shelf.listing_size + 4 * shelf.categories_size
     shelf.listing_start, shelf.listing_size = core.listings_end, bounds[1] - bounds[0]
     for at in range(shelf.listing_size):
@@ -77,6 +78,7 @@ def _write_listing(m: Tables, row: int, text: Array, bounds: Array) -> None:
     core.listings_end += shelf.listing_size
     core.memberships_end += shelf.categories_size
     shelf.listed, shelf.seen_at = 1, max(core.now, core.clock)
+    rosters.enrol(m, row)
 
 
 @routine
@@ -116,3 +118,4 @@ def tidy(m: Tables) -> None:
     memberships = m.memberships[: core["memberships_end"]]
     used = np.bincount(memberships, minlength=int(core["categories"])) > 0
     memberships[:] = room.keep_rows(m, "category", used)[memberships]
+    rosters.discard(m)

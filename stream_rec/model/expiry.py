@@ -5,7 +5,7 @@ import numpy as np
 from stream_rec.compiled.lanemath import where
 from stream_rec.compiled.lanes import load, prefetch, store
 from stream_rec.jit import inline, lean_kernel
-from stream_rec.model import catalogue, histories, ids, room, tombstones, trend
+from stream_rec.model import catalogue, histories, ids, moves, room, tombstones, trend
 from stream_rec.model.clock import DAY
 from stream_rec.model.layout import AVAILABLE, CONTEXT, COVISIT_SLOTS, LEAD_IN, NONE
 from stream_rec.model.samplers import choice as samplers
@@ -127,7 +127,7 @@ def _renumber_covisits(m: Tables, new_rows: Array) -> None:
         kept = load(covisits.items) > NONE
         store(covisits.next, where(kept, load(covisits.next), 0))
         store(covisits.near, where(kept, load(covisits.near), 0))
-    trend.rescale(m.core)
+    trend.rescale(m.core)  # only a kernel can call it
 
 
 def _drop_items(m: Tables, keep: Array) -> None:
@@ -139,6 +139,7 @@ def _drop_items(m: Tables, keep: Array) -> None:
     core["evicted_items"] += np.count_nonzero(~keep)
     items["rank_slot"], core["factor_spread"] = 0, 0  # no adaptive draws until the orders name the new rows
     new_rows = np.append(room.keep_rows(m, "item", keep), np.int32(NONE))
+    moves.note(m, new_rows)
     _renumber_histories(m, new_rows)
     _renumber_covisits(m, new_rows)
     popularity.renumber(m, new_rows)

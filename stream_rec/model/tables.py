@@ -80,6 +80,12 @@ class Tables(Bundle):
     shortlist: Array
     shortlist_scores: Array
 
+    # What speeds a search up, and is made anew after a restart
+    rosters: Array
+    members: Array
+    moved_since_index: Array
+    moved_since_export: Array
+
 
 def allocate(size: int | tuple[()], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line. Pages take no memory until they are written."""
@@ -156,4 +162,8 @@ def scratch_arrays(dim: int, batch: int, negatives: int, longest_visit: int) -> 
         "activations": allocate(MAX_CANDIDATES * HIDDEN, "f4"),
         "shortlist": allocate(MAX_CANDIDATES, "i4"),
         "shortlist_scores": allocate(MAX_CANDIDATES, "f4"),
+        "rosters": allocate(0, [("link", "i8"), ("size", "i8")]),
+        "members": allocate(0, [("link", "u4"), ("item", "i4")]),
+        "moved_since_index": allocate(0, "i4"),
+        "moved_since_export": allocate(0, "i4"),
     }

@@ -10,8 +10,9 @@ from stream_rec.model.tombstones import grave_of
 from stream_rec.ranking import blend, candidates, features, retrieval
 
 USERS, ITEMS, CATEGORIES = range(3)
-SCAN, FIRST_PROPOSED, PROPOSED, ALLOWED = range(4)
-"""Where candidates come from: the whole catalogue, an index's first or last proposals, or the caller's list alone."""
+SCAN, MEMBERS, FIRST_PROPOSED, PROPOSED, ALLOWED = range(5)
+"""Where candidates come from: the whole catalogue, the categories' items, an index's first or last proposals, or the
+caller's list alone."""
 
 
 @lean_kernel
@@ -38,14 +39,18 @@ def shortlist_length(k: int) -> int:
 
 @routine
 def _retrieve(m: Tables, source: int, listed: Array, k: int, popularity: float, categories: Array) -> bool:
-    """False if too few of the first proposals pass the filters."""
+    """False if too few proposals pass the filters, and the caller has a better source than the whole catalogue."""
     limit, found = shortlist_length(k), 0
     if source == FIRST_PROPOSED and retrieval.count_passing(m, categories, listed) < k:
         return False
-    if source != SCAN:
+    if source == MEMBERS:
+        found = retrieval.from_members(m, limit, popularity, listed)
+    elif source != SCAN:
         found = retrieval.from_proposals(m, limit, popularity, categories, listed)
-    if found < k:  # the filters are narrower than the proposals
-        found = retrieval.from_catalogue(m, limit, popularity, categories)
+    if source != MEMBERS and found < k:
+        if len(categories):
+            return False
+        found = retrieval.from_catalogue(m, limit, popularity)
     for at in range(found):
         candidates.enter(m, m.shortlist[at])
     return True
@@ -88,8 +93,8 @@ def answer(
 ) -> int:
     """For each user, fills a row of `found` with a count, whether the answer is personal, then the items.
 
-    `listed` has a row of proposals or allowed items for each user, or one for all. Gives the number of users
-    who need more proposals, whose count is NONE.
+    `listed` has a row of the source's items for each user, or one for all. Gives the number of users who need
+    another source, whose count is NONE.
     """
     k, wanting = scores.shape[1], 0
     for query in range(len(users)):

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from stream_rec.columns import Id, ids_from_list, ids_of
+from stream_rec.model import moves, rosters
 from stream_rec.model.ids import NOT_TEXT
 from stream_rec.model.layout import NONE
 from stream_rec.model.tables import Array, Tables
 from stream_rec.ranking import answering, vectors
 from stream_rec.ranking.answer import Answer, Recommendation
-from stream_rec.ranking.answering import ALLOWED, CATEGORIES, FIRST_PROPOSED, ITEMS, PROPOSED, SCAN, USERS
+from stream_rec.ranking.answering import ALLOWED, CATEGORIES, FIRST_PROPOSED, ITEMS, MEMBERS, PROPOSED, SCAN, USERS
 from stream_rec.settings.model import ModelSettings
 from stream_rec.turns import Turns
 
@@ -25,6 +26,8 @@ _SEPARATOR = bytes([NOT_TEXT])
 DEEPER = 8
 """An index knows no filters. A user whose proposals are mostly filtered out is given this many times as many."""
 
+NARROW = 4096
+"""Items. Scoring every one of so few costs about as much as a search of the index."""
 _Lists = tuple[Array, Array, Array]
 """The rows of a question's recent clicks, denied items and categories."""
 
@@ -47,7 +50,7 @@ class Ranker:
         self.tables, self.settings, self.index, self.name = tables, settings, index, name
         self.turns = Turns()
         self.scans = 0
-        """Queries that have had no approximate index."""
+        """Queries that an approximate index would have served."""
 
     def rows(self, kind: int, values: Sequence[Id]) -> Array:
         if not len(values):
@@ -82,22 +85,27 @@ class Ranker:
         return answers
 
     def _search(self, users: Array, question: Question, lists: _Lists, depth: int) -> tuple[Array, Array]:
-        k, personal, popularity = question.k, question.personal, 1.0 - question.long_tail
-        index, (recent, denied, categories) = self.index, lists
-        if question.allow is not None:
-            source, listed = ALLOWED, self.rows(ITEMS, question.allow)[None]
-        # The kernel sampler trains |<phi, V>|, which an inner-product index cannot search.
-        elif index is None or index.exact or self.settings.sampler == "kernel":
-            source, listed, self.scans = SCAN, _NO_LIST, self.scans + len(users)
-        else:
-            queries = vectors.query_vectors(self.tables, users, recent, popularity)[0]
-            if not personal:
-                queries[:, :-1] = 0
-            source = FIRST_PROPOSED if depth == 1 else PROPOSED
-            listed = index.search(queries, depth * (k + k // 2 + 10))
+        (recent, denied, categories), k = lists, question.k
+        source, listed = self._candidates(users, question, lists, depth)
         found, scores = np.empty((len(users), k + 2), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, categories, question.include_seen
-        if answering.answer(self.tables, users, recent, personal, source, listed, *filters, popularity, found, scores):
+        filters = denied, categories, question.include_seen, 1.0 - question.long_tail
+        if answering.answer(self.tables, users, recent, question.personal, source, listed, *filters, found, scores):
             again = found[:, 0] == NONE
-            found[again], scores[again] = self._search(users[again], question, lists, DEEPER)
+            found[again], scores[again] = self._search(users[again], question, lists, depth * DEEPER)
         return found, scores
+
+    def _candidates(self, users: Array, question: Question, lists: _Lists, depth: int) -> tuple[int, Array]:
+        """Their source, and its rows."""
+        m, index, (recent, _, categories), k = self.tables, self.index, lists, question.k
+        if question.allow is not None:
+            return ALLOWED, self.rows(ITEMS, question.allow)[None]
+        narrow = len(categories) and (depth > DEEPER or rosters.size_of(m, categories) <= depth * NARROW)
+        # The kernel sampler trains |<phi, V>|, which an inner-product index cannot search.
+        if narrow or index is None or index.exact or self.settings.sampler == "kernel":
+            self.scans += 0 if narrow else len(users)
+            return (MEMBERS, rosters.items_in(m, categories)[None]) if len(categories) else (SCAN, _NO_LIST)
+        queries = vectors.query_vectors(m, users, recent, 1.0 - question.long_tail)[0]
+        if not question.personal:
+            queries[:, :-1] = 0
+        labels = index.search(queries, depth * (k + k // 2 + 10))
+        return FIRST_PROPOSED if depth == 1 else PROPOSED, moves.rows_now(m, labels)

@@ -72,14 +72,29 @@ def _consider(m: Tables, row: int, limit: int, popularity: float) -> None:
         _flush(m, limit, popularity)
 
 
+@inline
+def _consider_if_shown(m: Tables, row: int, limit: int, popularity: float) -> None:
+    if not m.marks[row] and m.items[row].status == AVAILABLE:
+        _consider(m, row, limit, popularity)
+
+
 @routine
-def from_catalogue(m: Tables, limit: int, popularity: float, categories: Array) -> int:
+def from_catalogue(m: Tables, limit: int, popularity: float) -> int:
     """Exact search. Leaves the shortlist, and gives its length."""
     for row in range(m.core.items):
-        if not len(categories):
-            prefetch(m.items, row + 8)
-        if not m.marks[row] and passes(m, row, categories):
-            _consider(m, row, limit, popularity)
+        prefetch(m.items, row + 8)
+        _consider_if_shown(m, row, limit, popularity)
+    _flush(m, limit, popularity)
+    return shortlist.close(m)
+
+
+@routine
+def from_members(m: Tables, limit: int, popularity: float, members: Array) -> int:
+    """Exact search of some categories' items, which come in order and may repeat."""
+    for at in range(len(members)):
+        prefetch(m.items, members[min(at + 8, len(members) - 1)])
+        if not at or members[at] != members[at - 1]:
+            _consider_if_shown(m, members[at], limit, popularity)
     _flush(m, limit, popularity)
     return shortlist.close(m)
 
@@ -87,7 +102,7 @@ def from_catalogue(m: Tables, limit: int, popularity: float, categories: Array) 
 @inline
 def _proposal(m: Tables, proposals: Array, index: int) -> Any:
     if index < len(proposals):
-        return proposals[index] if proposals[index] < m.core.items else NONE  # items were evicted since the index
+        return proposals[index] if proposals[index] < m.core.items else NONE
     index -= len(proposals)
     return m.core.just_listed[index] if index < JUST_LISTED else hot.contender(m, index - JUST_LISTED)
 

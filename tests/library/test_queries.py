@@ -7,6 +7,7 @@ import pytest
 
 from stream_rec import Recommender, UnknownIdError
 from stream_rec.events import Kind, Listing
+from stream_rec.ranking.index import ItemIndex
 from stream_rec.simulator import Shop
 from tests.support.library import batch_of, clubs, differing_arrays, mixed_events, names, numbered, restarted
 
@@ -102,6 +103,27 @@ def test_a_narrow_filter_still_gives_k_items(large):
     assert large.recommend(7, categories=["unknown"]) == large.recommend(7, allow=[]) == []
 
 
+@pytest.mark.parametrize("narrow", [4096, 100, 0], ids=["at once", "after one search", "after two"])
+def test_a_category_that_the_index_would_miss_gives_the_best_of_its_items(narrow, monkeypatch):
+    """While listings change. An allow list of the same items is the exact oracle."""
+    monkeypatch.setattr("stream_rec.ranking.ranker.NARROW", narrow)
+    model, draw = Recommender(index="approximate", blend=False), np.random.default_rng(0)
+    model.learn(draw.integers(0, 4000, 30_000), np.append(np.arange(6000), draw.integers(0, 1000, 24_000)))
+    listed = {}
+    for item in draw.integers(5000, 6000, 600).tolist() + list(range(5000, 5100)) * 3:
+        listed[item] = draw.choice(["a", "b", "c", "d"], 3).tolist()
+        model.describe(item, categories=listed[item])
+        if draw.random() < 0.03:
+            wanted, user = draw.choice(["a", "b", "unknown"], 2).tolist(), int(draw.integers(4000))
+            allowed = [item for item, categories in listed.items() if set(categories) & set(wanted)]
+            ours, exact = (
+                model.trending(100, user=user, categories=wanted),
+                model.trending(100, user=user, allow=allowed),
+            )
+            assert [score for _, score in ours] == pytest.approx([score for _, score in exact], abs=1e-4)
+            assert len(set(names(ours))) == len(ours) and set(map(int, names(ours))) <= set(allowed)
+
+
 def test_the_longest_lists_are_honoured(large):
     many = range(10_000)
     for filters in ({"deny": many}, {"recent": many}):
@@ -133,6 +155,38 @@ def test_approximate_search_finds_what_exact_search_does():
     exact, approximate = (model.recommend_many(clicks.users[-300:]) for model in models)
     shared = [len(set(names(ours)) & set(names(theirs))) for ours, theirs in zip(exact, approximate, strict=True)]
     assert np.mean(shared) >= 19
+
+
+@pytest.mark.parametrize("built", ["by the model", "before evictions", "during evictions", "before a restart"])
+def test_the_index_follows_the_items_that_evictions_move(built):
+    """The newest items move into the freed rows. Here they are the best, and too many to be found by their trends."""
+    model, draw = Recommender(max_items=4000, index="approximate", blend=False), np.random.default_rng(0)
+    model.apply(numbered(Kind.DESCRIBE, "", np.arange(3000), [Listing()] * 3000))
+    users = draw.integers(0, 3000, 30_000)
+    model.learn(users, 3000 + users % 30 * 30 + draw.integers(0, 30, 30_000))
+
+    def evict(first):
+        evicted = model.stats().evicted_items
+        model.apply(numbered(Kind.REMOVE, "", first + np.arange(500)))
+        assert model.stats().evicted_items > evicted
+
+    model.recommend(0)
+    state = model.export()
+    index = ItemIndex.build(*state.index_inputs(), "approximate")
+    if built == "before evictions":
+        model.use_index(index)
+    elif built == "before a restart":
+        model = Recommender.restore(state, index=index)
+    evict(10_000)
+    if built == "during evictions":
+        model.use_index(index)
+    model.export()
+    evict(20_000)
+    approximate = model.recommend_many(range(100), 10)
+    model.use_index(None)
+    exact = model.recommend_many(range(100), 10)
+    shared = [len(set(names(ours)) & set(names(theirs))) for ours, theirs in zip(exact, approximate, strict=True)]
+    assert np.mean(shared) >= 9.7
 
 
 @pytest.mark.parametrize("repeats", [False, True])
