@@ -4,12 +4,10 @@ Plain k-means spends nearly all its cells on the long tail, which almost never w
 do win, the popular ones and those with long embeddings, get many small cells, and the tail gets a few large ones.
 """
 
-import faiss
 import numpy as np
-from numpy.typing import NDArray
 
-Vectors = NDArray[np.float32]
-Numbers = NDArray[np.int64]
+from stream_rec.ranking.kmeans import k_means
+from stream_rec.ranking.products import Numbers, Vectors, lengths_of
 
 _ALWAYS_SEARCHED = 128
 _TYPICAL_COSINE = 0.4
@@ -19,12 +17,12 @@ _ITEMS_A_HEAD_CELL, _MOST_HEAD_CELLS = 16, 4096
 _TAIL_GROWTH = 4
 
 
-def split_into_cells(vectors: Vectors, queries: Vectors, winners: Numbers) -> tuple[Vectors, Numbers]:
+def split_into_cells(vectors: Vectors, lengths: Vectors, queries: Vectors, winners: Numbers) -> tuple[Vectors, Numbers]:
     """Each cell's centre, and each item's cell. `winners` are the places in `vectors` of what `queries` should find."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors[:, :-1], vectors[:, :-1]))
-    promise = vectors[:, -1] + lengths * _TYPICAL_COSINE * np.linalg.norm(queries[:, :-1], axis=1).mean()
+    popularity = vectors[:, -1].copy()
+    promise = popularity + lengths * _TYPICAL_COSINE * lengths_of(queries[:, :-1]).mean()
     # Cell 0 holds the most popular items, and its centre wins whenever popularity counts at all.
-    promise[np.argsort(-vectors[:, -1])[:_ALWAYS_SEARCHED]] = np.inf
+    promise[np.argsort(-popularity)[:_ALWAYS_SEARCHED]] = np.inf
     cells, centres = np.zeros(len(vectors), np.int64), [np.zeros((1, vectors.shape[1]), np.float32)]
     centres[0][0, -1] = 1e6
     order = np.argsort(-promise)
@@ -33,18 +31,11 @@ def split_into_cells(vectors: Vectors, queries: Vectors, winners: Numbers) -> tu
     while len(band := np.sort(order[start : start + size])):
         fine = min(len(band) // _ITEMS_A_HEAD_CELL, _MOST_HEAD_CELLS)
         count = fine if start == _ALWAYS_SEARCHED else int(len(band) ** 0.5 / 6)
-        band_centres, band_cells = _cluster(vectors[band], lengths[band], max(1, count))
+        means, band_cells = k_means(vectors, band, max(1, count))
+        # A mean of embeddings is shorter than they are, and would undersell them, so it is stretched to their length.
+        mean_lengths = np.bincount(band_cells, lengths[band]) / np.bincount(band_cells)
+        means[:, :-1] *= (mean_lengths / np.maximum(lengths_of(means[:, :-1]), 1e-6))[:, None]
         cells[band] = band_cells + sum(map(len, centres))
-        centres.append(band_centres)
+        centres.append(means)
         start, size = start + size, size * _TAIL_GROWTH
     return np.concatenate(centres), cells
-
-
-def _cluster(members: Vectors, lengths: Vectors, count: int) -> tuple[Vectors, Numbers]:
-    """A mean of embeddings is shorter than they are, and would undersell them, so it is stretched to their length."""
-    means = faiss.Kmeans(members.shape[1], count, niter=4, min_points_per_centroid=1, max_points_per_centroid=16)
-    means.train(members)
-    cells, centres = means.assign(members)[1], means.centroids
-    mean_lengths = np.bincount(cells, lengths, count) / np.maximum(np.bincount(cells, minlength=count), 1)
-    centres[:, :-1] *= (mean_lengths / np.maximum(np.linalg.norm(centres[:, :-1], axis=1), 1e-6))[:, None]
-    return centres, cells

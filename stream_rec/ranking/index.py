@@ -1,16 +1,20 @@
-"""The FAISS index of item vectors: exact for a small catalogue, approximate and tuned for a large one."""
+"""The FAISS index of item vectors: exact for a small catalogue, approximate and tuned for a large one.
+
+FAISS is slow to import, so that waits until an index is built or opened.
+"""
 
 import os
 import struct
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, Literal, Self
 
-import faiss
 import numpy as np
 
 from stream_rec.errors import StreamRecError
-from stream_rec.ranking.cells import Numbers, Vectors, split_into_cells
+from stream_rec.ranking.cells import split_into_cells
+from stream_rec.ranking.products import Numbers, Vectors, best_items, lengths_of
 
 EXACT_UP_TO = 4096
 """Items. Above this an approximate search is the faster."""
@@ -29,6 +33,8 @@ class ItemIndex:
 
     def __init__(self, index: Any, recall: float = 1.0, half_tail_probes: int = 0, tail_probes: int = 0) -> None:
         """The probes are for queries in which popularity counts by half, and not at all."""
+        import faiss
+
         self._index, self._half_tail_probes, self._tail_probes = index, half_tail_probes, tail_probes
         self.recall = recall
         """The share of the exact top 20 that was found for the queries it was built with."""
@@ -43,9 +49,13 @@ class ItemIndex:
         cls, vectors: Vectors, rows: Numbers, queries: Vectors, mode: Literal["auto", "exact", "approximate"] = "auto"
     ) -> Self:
         """Blocks for seconds on a large catalogue, on one core and without the GIL."""
-        if not (np.isfinite(vectors).all() and np.isfinite(queries).all()):
-            raise StreamRecError("the model holds numbers that are not finite, so no index was built from it")
+        import faiss
+
         vectors, rows = np.ascontiguousarray(vectors, np.float32), np.ascontiguousarray(rows, np.int64)
+        lengths = lengths_of(vectors[:, :-1])
+        # While the squares of lengths are finite, so are all scores.
+        if not all(np.isfinite(part).all() for part in (lengths, lengths_of(vectors[:, -1:]), lengths_of(queries))):
+            raise StreamRecError("the model holds numbers that are too large or not finite, so no index was built")
         if mode == "exact" or len(vectors) <= (EXACT_UP_TO if mode == "auto" else 0):
             flat = faiss.IndexIDMap(faiss.IndexFlatIP(vectors.shape[1]))
             flat.add_with_ids(vectors, rows)
@@ -53,27 +63,21 @@ class ItemIndex:
         threads = faiss.omp_get_max_threads()
         faiss.omp_set_num_threads(1)  # of this thread only; the other cores are the trainer's
         try:
-            return cls._approximate(vectors, rows, queries if len(queries) else _stand_in_queries(vectors))
+            return cls._approximate(vectors, lengths, rows, queries if len(queries) else _stand_in_queries(vectors))
         finally:
             faiss.omp_set_num_threads(threads)
 
     @classmethod
-    def _approximate(cls, vectors: Vectors, rows: Numbers, queries: Vectors) -> Self:
+    def _approximate(cls, vectors: Vectors, lengths: Vectors, rows: Numbers, queries: Vectors) -> Self:
         personal = queries[np.any(queries[:, :-1], axis=1)][::2]
         half_tail, tail = personal.copy(), personal.copy()
         half_tail[:, -1], tail[:, -1] = 0.5, 0
         asked = np.concatenate([queries, half_tail, tail])
-        scores, winners = faiss.knn(asked, vectors, min(_TUNED_DEPTH, len(vectors)), faiss.METRIC_INNER_PRODUCT)
-        if (winners < 0).any() or not np.isfinite(scores).all():
-            raise StreamRecError("the model's scores overflow, so no index was built from it")
-        centres, cells = split_into_cells(vectors, queries, winners[:, :RECALL_AT])
-        quantizer = faiss.IndexFlatIP(vectors.shape[1])
-        quantizer.add(centres)
-        index = faiss.IndexIVFFlat(quantizer, vectors.shape[1], len(centres), faiss.METRIC_INNER_PRODUCT)
-        index.add_core(len(vectors), faiss.swig_ptr(vectors), faiss.swig_ptr(rows), faiss.swig_ptr(cells))
+        scores, winners = best_items(vectors, lengths, asked)
+        centres, cells = split_into_cells(vectors, lengths, queries, winners[:, :RECALL_AT])
+        index = _inverted_file(vectors, rows, centres, cells)
 
-        turns = np.argsort(quantizer.search(asked, len(centres))[1], axis=1)
-        probes_needed = 1 + np.take_along_axis(turns, cells[winners], axis=1)
+        probes_needed = _turns(asked, centres, cells[winners])
         by_popularity = np.split(probes_needed, [len(queries), len(queries) + len(half_tail)])
         index.nprobe, *wider = accumulate(map(_enough_probes, by_popularity), max)
 
@@ -85,15 +89,18 @@ class ItemIndex:
             raise StreamRecError(f"the new index finds only {recall:.0%} of the best items, so it was not used")
         return cls(index, recall, *wider)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Raises OSError if the file cannot be written."""
-        with open(path, "wb") as file:
-            faiss.write_index(self._index, faiss.PyCallbackIOWriter(file.write))
-            file.write(_TRAILER.pack(self.recall, self._half_tail_probes, self._tail_probes))
+    def save(self, write: Callable[[bytes], object]) -> None:
+        """Gives the file's bytes to `write`, piece by piece."""
+        import faiss
+
+        faiss.write_index(self._index, faiss.PyCallbackIOWriter(write))
+        write(_TRAILER.pack(self.recall, self._half_tail_probes, self._tail_probes))
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
         """Maps the file, which may then be deleted but not changed."""
+        import faiss
+
         with open(path, "rb") as file:
             try:
                 index = faiss.read_index(os.fspath(path), faiss.IO_FLAG_MMAP_IFC)
@@ -121,7 +128,27 @@ class ItemIndex:
 
 @lru_cache(maxsize=1024)
 def _probing(probes: int) -> Any:
+    import faiss
+
     return faiss.SearchParametersIVF(nprobe=probes)
+
+
+def _inverted_file(vectors: Vectors, rows: Numbers, centres: Vectors, cells: Numbers) -> Any:
+    import faiss
+
+    quantizer = faiss.IndexFlatIP(vectors.shape[1])
+    quantizer.add(centres)
+    index = faiss.IndexIVFFlat(quantizer, vectors.shape[1], len(centres), faiss.METRIC_INNER_PRODUCT)
+    index.add_core(len(vectors), faiss.swig_ptr(vectors), faiss.swig_ptr(rows), faiss.swig_ptr(cells))
+    return index
+
+
+def _turns(queries: Vectors, centres: Vectors, cells: Numbers) -> Numbers:
+    """When each query's search comes to each of the cells in its row, counting from 1."""
+    order = np.argsort(-np.einsum("qd,cd->qc", queries, centres), axis=1)  # `@` would wake BLAS's threads
+    turns = np.empty_like(order)
+    np.put_along_axis(turns, order, 1 + np.arange(len(centres)), axis=1)
+    return np.take_along_axis(turns, cells, axis=1)
 
 
 def _enough_probes(needed: Numbers) -> int:

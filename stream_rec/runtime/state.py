@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -89,15 +90,19 @@ class State:
         use_index: Callable[[ItemIndex], None],
         parent: str | None = None,
         may_remove: bool = True,
+        spare_core: bool = False,
     ) -> None:
-        """Blocks for seconds. After a StreamRecError the last good snapshot is still there."""
-        with self._step("index"):
-            if checkpoint.stats.diverged or not checkpoint.model.finite():
-                raise StreamRecError("the weights have diverged; restart to go on from the last good snapshot")
-            index = ItemIndex.build(*checkpoint.model.index_inputs(), checkpoint.model.meta["settings"]["index"])
-        use_index(index)
-        with self._step("write"):
-            manifest = self._write(parent or self._parent, checkpoint, index, may_remove)
+        """Blocks for seconds. After a StreamRecError the last good snapshot is still there.
+
+        It keeps to one core, unless there is a `spare_core`: then files are written while the index is built.
+        """
+        self._workers.beat()
+        with ThreadPoolExecutor(1 + spare_core, "snapshot") as pool:
+            building = pool.submit(self._build_index, checkpoint, use_index)
+            if not spare_core:
+                building.result()
+            with self._step("write", StoreError):
+                manifest = self._write(parent or self._parent, checkpoint, building, pool, may_remove)
         self.saved, self._parent = manifest, manifest.name
         seconds = time.time() - checkpoint.taken
         self._metrics.snapshot_ready(manifest.created, manifest.size, manifest.recall, seconds)
@@ -113,12 +118,23 @@ class State:
             self.folder.remove_partial_snapshots()
             prune(self.folder, self._settings, self._damage)
 
-    def _write(self, parent: str | None, checkpoint: Checkpoint, index: ItemIndex, may_remove: bool) -> Manifest:
+    def _build_index(self, checkpoint: Checkpoint, use_index: Callable[[ItemIndex], None]) -> ItemIndex:
+        with self._step("index"):
+            if checkpoint.stats.diverged or not checkpoint.model.finite():
+                raise StreamRecError("the weights have diverged; restart to go on from the last good snapshot")
+            index = ItemIndex.build(*checkpoint.model.index_inputs(), checkpoint.model.meta["settings"]["index"])
+        use_index(index)
+        return index
+
+    def _write(
+        self, parent: str | None, checkpoint: Checkpoint, building: Future[ItemIndex], pool: Executor, may_remove: bool
+    ) -> Manifest:
         """A disk that old snapshots have filled would never take another, since only a new one retires them."""
         while True:
             try:
-                return write_snapshot(self.folder, self._next_name(), parent, checkpoint, index)
+                return write_snapshot(self.folder, self._next_name(), parent, checkpoint, building, pool)
             except DiskFullError:
+                building.result()  # no room is made for a model that is refused
                 if not may_remove or (removed := make_room(self.folder, self._damage)) is None:
                     raise
                 logger.warning("%s is full, so snapshot %s was removed early", self.folder.location, removed)
@@ -140,11 +156,11 @@ class State:
         return new_name(number_of(newest) + 1 if newest else 1)
 
     @contextmanager
-    def _step(self, step: SnapshotStep) -> Iterator[None]:
+    def _step(self, step: SnapshotStep, own_failure: type[StreamRecError] = StreamRecError) -> Iterator[None]:
         self._workers.beat()
         try:
             with self._metrics.stage(step):
                 yield
-        except StreamRecError:
+        except own_failure:
             self._metrics.snapshot_failed(step)
             raise

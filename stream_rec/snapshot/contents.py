@@ -1,8 +1,9 @@
 """What is in a snapshot, written to its files and read back from them."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from stream_rec.model.state import TRAINING_ONLY, ModelState
 from stream_rec.model.stats import ModelStats
 from stream_rec.ranking.index import ItemIndex
 from stream_rec.recommender import Recommender
-from stream_rec.snapshot.files import checksum, map_array, open_checked, read_array, save_array
+from stream_rec.snapshot.files import Saver, map_array, open_checked, read_array, save_array, write_file
 from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.manifest import INDEX, MANIFEST, TOMBSTONES, FileEntry, Ledger, Manifest
 from stream_rec.snapshot.store import Store
@@ -44,17 +45,22 @@ class Loaded:
     recent_event_ids: Arrays
 
 
-def write_snapshot(folder: Folder, name: str, parent: str | None, checkpoint: Checkpoint, index: ItemIndex) -> Manifest:
+def write_snapshot(
+    folder: Folder, name: str, parent: str | None, checkpoint: Checkpoint, building: Future[ItemIndex], pool: Executor
+) -> Manifest:
+    """The `pool` writes the files, the index last as it may not be built yet. If that fails, so does this."""
     for_queries = {INDEX, *(f"model.{key}.npy" for key in checkpoint.model.arrays if key not in TRAINING_ONLY)}
     arrays = {
         TOMBSTONES: checkpoint.tombstones,
         **{f"model.{key}.npy": array for key, array in checkpoint.model.arrays.items()},
         **{f"dedupe.{key}.npy": array for key, array in checkpoint.recent_event_ids.items()},
     }
+    savers: dict[str, Saver] = {file: partial(save_array, array) for file, array in arrays.items()}
+    savers[INDEX] = lambda write: building.result().save(write)
     with folder.new_snapshot(name) as path:
-        index.save(path / INDEX)
-        for file, array in arrays.items():
-            save_array(path / file, array)
+        writing = {file: pool.submit(write_file, path / file, save) for file, save in savers.items()}
+        wait(writing.values())  # even after a failure, or the folder would be removed under a writer
+        index = building.result()
         manifest = Manifest(
             name=name,
             parent=parent,
@@ -65,12 +71,9 @@ def write_snapshot(folder: Folder, name: str, parent: str | None, checkpoint: Ch
             recall=index.recall,
             ledger=checkpoint.ledger,
             model=checkpoint.model.meta,
-            files={
-                file: FileEntry((path / file).stat().st_size, checksum(path / file), file in for_queries)
-                for file in (INDEX, *arrays)
-            },
+            files={file: FileEntry(*written.result(), file in for_queries) for file, written in writing.items()},
         )
-        (path / MANIFEST).write_bytes(manifest.encode())
+        write_file(path / MANIFEST, lambda write: write(manifest.encode()))
     return manifest
 
 

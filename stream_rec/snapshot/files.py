@@ -1,6 +1,8 @@
 """Single files of a snapshot: arrays as .npy, and checksums."""
 
+import io
 import mmap
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +18,9 @@ from stream_rec.snapshot.manifest import Manifest
 from stream_rec.snapshot.store import Store, key_of
 
 T = TypeVar("T")
+Write = Callable[[bytes | memoryview], int]
+Saver = Callable[[Write], object]
+"""Writes the bytes of a file, piece by piece."""
 
 _CACHE_LINE = 64
 _HASHED_AT_ONCE = 64 << 20
@@ -54,12 +59,27 @@ def verified(store: Store, manifest: Manifest) -> Manifest:
     return manifest
 
 
-def save_array(path: Path, array: NDArray[Any]) -> None:
-    """As `np.save`, which however does not say why a write failed."""
-    array = np.asarray(array, order="C")
+def write_file(path: Path, save: Saver) -> tuple[int, str]:
+    """Durable on return. Gives the size and the checksum, for which nothing is read back."""
+    digest = xxhash.xxh3_64()
     with path.open("wb") as file:
-        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
-        file.write(_bytes_of(array))
+
+        def write(piece: bytes | memoryview) -> int:
+            digest.update(piece)
+            return file.write(piece)
+
+        save(write)
+        file.flush()
+        os.fsync(file.fileno())
+        return file.tell(), digest.hexdigest()
+
+
+def save_array(array: NDArray[Any], write: Write) -> None:
+    """As `np.save`, which however does not say why a write failed."""
+    array, header = np.asarray(array, order="C"), io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+    write(header.getvalue())
+    write(array.reshape(-1).view(np.uint8).data)
 
 
 def map_array(path: Path) -> NDArray[Any]:
@@ -79,7 +99,3 @@ def read_array(path: Path) -> NDArray[Any]:
         content = spare[-spare.ctypes.data % _CACHE_LINE :][:size]
         file.readinto(content.data)
     return content.view(dtype).reshape(shape)
-
-
-def _bytes_of(array: NDArray[Any]) -> memoryview:
-    return array.reshape(-1).view(np.uint8).data

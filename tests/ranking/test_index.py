@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import faiss
@@ -25,6 +27,12 @@ def trained():
 
 def random_vectors(count, seed=0):
     return np.random.default_rng(seed).normal(size=(count, 17)).astype(np.float32)
+
+
+def saved(index, folder):
+    with (path := folder / "items.faiss").open("wb") as file:
+        index.save(file.write)
+    return path
 
 
 def recall(found, vectors, rows, queries, skipped=0):
@@ -60,15 +68,13 @@ def test_a_search_scores_a_small_share_of_the_catalogue(trained):
 
 def test_plain_faiss_reads_the_file_already_tuned(trained, tmp_path):
     index, vectors, rows, queries = trained
-    index.save(tmp_path / "items.faiss")
-    found = faiss.read_index(str(tmp_path / "items.faiss")).search(queries, 20)[1]
+    found = faiss.read_index(str(saved(index, tmp_path))).search(queries, 20)[1]
     assert recall(found, vectors, rows, queries) >= 0.95
 
 
 def test_threads_get_the_same_answers_from_a_mapped_file_that_was_deleted(trained, tmp_path):
     index, _, _, queries = trained
-    path = tmp_path / "items.faiss"
-    index.save(path)
+    path = saved(index, tmp_path)
     opened = ItemIndex.open(path)
     assert str(path) in [mapping.path for mapping in psutil.Process().memory_maps()]
     path.unlink()
@@ -80,8 +86,7 @@ def test_threads_get_the_same_answers_from_a_mapped_file_that_was_deleted(traine
 
 def test_a_small_catalogue_is_searched_exactly_and_gives_its_own_rows(tmp_path):
     vectors, rows, queries = random_vectors(EXACT_UP_TO), np.arange(EXACT_UP_TO) * 3, random_vectors(30, 1)
-    ItemIndex.build(vectors, rows, queries).save(tmp_path / "items.faiss")
-    index = ItemIndex.open(tmp_path / "items.faiss")
+    index = ItemIndex.open(saved(ItemIndex.build(vectors, rows, queries), tmp_path))
     assert index.exact and index.recall == 1
     assert recall(index.search(queries, 20), vectors, rows, queries) == 1
 
@@ -109,9 +114,20 @@ def test_a_model_with_a_number_out_of_range_gets_no_index(mode, bad):
         ItemIndex.build(vectors, np.arange(500), random_vectors(20, 1), mode)
 
 
+def test_building_again_gives_the_same_bytes_and_leaves_the_inputs_alone(tmp_path):
+    inputs = random_vectors(20_000), np.arange(20_000), random_vectors(100, 1)
+    first, second = (saved(ItemIndex.build(*inputs), tmp_path).read_bytes() for _ in range(2))
+    assert first == second
+    np.testing.assert_array_equal(inputs[0], random_vectors(20_000))
+
+
+def test_a_trainer_starts_without_importing_faiss():
+    program = "import sys, stream_rec.runtime.sidecar; print('faiss' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
 def test_a_truncated_file_is_refused(trained, tmp_path):
-    path = tmp_path / "items.faiss"
-    trained[0].save(path)
+    path = saved(trained[0], tmp_path)
     path.write_bytes(path.read_bytes()[:100_000])
     with pytest.raises(StreamRecError, match="damaged"):
         ItemIndex.open(path)

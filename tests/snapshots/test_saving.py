@@ -13,10 +13,15 @@ from stream_rec.runtime.ownership import FolderBusyError
 from stream_rec.settings.storage import SnapshotSettings
 from stream_rec.snapshot import contents
 from stream_rec.snapshot.errors import DamagedError, NewerFormatError, StoreError
+from stream_rec.snapshot.files import verified
 from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.manifest import TOMBSTONES, FileEntry, decode_manifest
 from stream_rec.snapshot.retention import retained
 from tests.support.states import files_holding, flip_bit, trainer, truncate
+
+
+def failed_steps(live):
+    return {step: count for (step,), count in live.metrics.read()["snapshot_failures_total"].items() if count}
 
 
 def test_a_resumed_trainer_ends_with_the_same_bits_as_one_that_never_stopped(tmp_path):
@@ -100,7 +105,8 @@ def test_a_second_trainer_on_one_folder_is_refused(tmp_path):
         pass
 
 
-def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, monkeypatch):
+@pytest.mark.parametrize("spare_core", [False, True])
+def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, monkeypatch, spare_core):
     def refuse(*_):
         raise OSError(errno.EROFS, os.strerror(errno.EROFS))
 
@@ -108,20 +114,47 @@ def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, 
         good = live.step()
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="Read-only file system"):
             patch.setattr(contents, "save_array", refuse)  # permissions would not stop root
-            live.step()
+            live.state.save(live.learner.checkpoint(), live.model.use_index, spare_core=spare_core)
         assert os.listdir(tmp_path / "snapshots") == [good]
-        assert live.metrics.read()["snapshot_failures_total"]["write",] == 1
+        assert failed_steps(live) == {"write": 1}
         assert live.step() > good
 
 
-def test_diverged_weights_are_not_saved(tmp_path):
+@pytest.mark.parametrize("spare_core", [False, True])
+@pytest.mark.parametrize("full", [False, True])
+def test_diverged_weights_are_not_saved_and_no_room_is_made_for_them(tmp_path, monkeypatch, spare_core, full):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
     with trainer(tmp_path) as live:
-        good = live.step()
+        good = [live.step(100) for _ in range(3)]
         checkpoint = live.learner.checkpoint()
         checkpoint.model.arrays["contexts"]["vector"][7, 3] = np.nan
+        if full:
+            monkeypatch.setattr(contents, "save_array", refuse)
         with pytest.raises(StreamRecError, match="diverged"):
-            live.state.save(checkpoint, live.model.use_index)
-    assert os.listdir(tmp_path / "snapshots") == [good]
+            live.state.save(checkpoint, live.model.use_index, spare_core=spare_core)
+        assert failed_steps(live) == {"index": 1}
+    assert sorted(os.listdir(tmp_path / "snapshots")) == good
+
+
+def test_a_spare_core_changes_no_file_and_all_are_synced_before_the_rename(tmp_path, monkeypatch):
+    synced = set()
+
+    def note(descriptor):
+        if not Folder(tmp_path).names():
+            synced.add(os.fstat(descriptor).st_ino)
+
+    with trainer(tmp_path, {"model.index": "approximate"}) as live:
+        live.learn(3000)
+        checkpoint = live.learner.checkpoint()
+        monkeypatch.setattr(os, "fsync", note)
+        live.state.save(checkpoint, live.model.use_index, spare_core=True)
+        first = verified(live.state.folder, live.state.saved)
+        live.state.save(checkpoint, live.model.use_index)
+    assert live.state.saved.files == first.files
+    path = tmp_path / "snapshots" / first.name
+    assert synced >= {each.stat().st_ino for each in (path, *path.iterdir())}
 
 
 def test_a_batch_that_was_learnt_in_part_is_not_saved(tmp_path, monkeypatch):
