@@ -10,8 +10,10 @@ from stream_rec.ranking.kmeans import k_means
 from stream_rec.ranking.products import Numbers, Vectors, lengths_of
 
 _ALWAYS_SEARCHED = 128
-_TYPICAL_COSINE = 0.4
+_TYPICAL_COSINE = 0.5
 """Between a query and an item that it finds: this sets what an embedding's length is worth beside popularity."""
+_WINNERS_IN_THE_TAIL = 0.005
+"""Well under the share that a search may miss, or searches that ignore popularity must open the large cells."""
 _HEAD_LIMITS = (1024, 250_000)
 _ITEMS_A_HEAD_CELL, _MOST_HEAD_CELLS = 16, 4096
 _TAIL_GROWTH = 4
@@ -26,7 +28,7 @@ def split_into_cells(vectors: Vectors, lengths: Vectors, queries: Vectors, winne
     cells, centres = np.zeros(len(vectors), np.int64), [np.zeros((1, vectors.shape[1]), np.float32)]
     centres[0][0, -1] = 1e6
     order = np.argsort(-promise)
-    head = np.count_nonzero(promise >= np.quantile(promise[winners], 0.01, method="lower"))
+    head = np.count_nonzero(promise >= np.quantile(promise[winners], _WINNERS_IN_THE_TAIL, method="lower"))
     start, size = _ALWAYS_SEARCHED, int(np.clip(head, *_HEAD_LIMITS))
     while len(band := np.sort(order[start : start + size])):
         fine = min(len(band) // _ITEMS_A_HEAD_CELL, _MOST_HEAD_CELLS)

@@ -22,7 +22,7 @@ RECALL_AT = 20
 LEAST_RECALL = 0.95
 
 _TUNED_DEPTH = 60
-_TARGETS = {RECALL_AT: 0.98, _TUNED_DEPTH: 0.95}
+_TARGETS = {RECALL_AT: 0.98, _TUNED_DEPTH: 0.96}
 """Recall by depth. The first leaves a margin for other queries; the second is for when the best were already seen."""
 _TRAILER = struct.Struct("<dqq")
 """Recall and the long-tail probes follow FAISS's own bytes in the file, where `faiss.read_index` does not look."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_rec.ranking.products import Numbers, Vectors, nearest_centres
 
-_ROUNDS = 4
+_ROUNDS = 6
 _SAMPLES_A_CENTRE = 32
 _MOST_AT_ONCE, _GROUPS = 512, 64
 """More centres than this are first placed group by group, so that only the last round compares all with all."""
