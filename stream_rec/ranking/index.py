@@ -18,11 +18,12 @@ from stream_rec.ranking.products import Numbers, Vectors, best_items, lengths_of
 
 EXACT_UP_TO = 4096
 """Items. Above this an approximate search is the faster."""
-RECALL_AT = 20
-LEAST_RECALL = 0.95
 
+_RECALL_AT = 20
+_LEAST_RECALL = 0.95
 _TUNED_DEPTH = 60
-_TARGETS = {RECALL_AT: 0.98, _TUNED_DEPTH: 0.96}
+"""No more than `best_items` finds."""
+_TARGETS = {_RECALL_AT: 0.98, _TUNED_DEPTH: 0.96}
 """Recall by depth. The first leaves a margin for other queries; the second is for when the best were already seen."""
 _TRAILER = struct.Struct("<dqq")
 """Recall and the long-tail probes follow FAISS's own bytes in the file, where `faiss.read_index` does not look."""
@@ -39,7 +40,6 @@ class ItemIndex:
         self.recall = recall
         """The share of the exact top 20 that was found for the queries it was built with."""
         self.exact = not isinstance(index, faiss.IndexIVF)
-        self.nbytes: int = index.ntotal * (4 * index.d + 8)
         self._size: int = index.ntotal
         self._probes: int = 0 if self.exact else index.nprobe
         self._cells: int = 0 if self.exact else index.nlist
@@ -48,7 +48,7 @@ class ItemIndex:
     def build(
         cls, vectors: Vectors, rows: Numbers, queries: Vectors, mode: Literal["auto", "exact", "approximate"] = "auto"
     ) -> Self:
-        """Blocks for seconds on a large catalogue, on one core and without the GIL."""
+        """Blocks for a second or two on a large catalogue, on one core and mostly without the GIL."""
         import faiss
 
         vectors, rows = np.ascontiguousarray(vectors, np.float32), np.ascontiguousarray(rows, np.int64)
@@ -74,7 +74,7 @@ class ItemIndex:
         half_tail[:, -1], tail[:, -1] = 0.5, 0
         asked = np.concatenate([queries, half_tail, tail])
         scores, winners = best_items(vectors, lengths, asked)
-        centres, cells = split_into_cells(vectors, lengths, queries, winners[:, :RECALL_AT])
+        centres, cells = split_into_cells(vectors, lengths, queries, winners[:, :_RECALL_AT])
         index = _inverted_file(vectors, rows, centres, cells)
 
         probes_needed = _turns(asked, centres, cells[winners])
@@ -82,10 +82,10 @@ class ItemIndex:
         index.nprobe, *wider = accumulate(map(_enough_probes, by_popularity), max)
 
         # By score, so that an item that ties with the last of the best counts as one of them.
-        least = scores[: len(queries), :RECALL_AT].min(axis=1, keepdims=True)
-        found = index.search(queries, min(RECALL_AT, len(vectors)))[0]
+        least = scores[: len(queries), :_RECALL_AT].min(axis=1, keepdims=True)
+        found = index.search(queries, min(_RECALL_AT, len(vectors)))[0]
         recall = float(np.mean(found >= least - 1e-5 * (1 + np.abs(least))))
-        if recall < LEAST_RECALL:
+        if recall < _LEAST_RECALL:
             raise StreamRecError(f"the new index finds only {recall:.0%} of the best items, so it was not used")
         return cls(index, recall, *wider)
 

@@ -38,9 +38,9 @@ def best_items(vectors: Vectors, lengths: Vectors, queries: Vectors) -> tuple[Ve
     """
     scores = np.full((len(queries), 1 + _DEPTH), -np.inf, np.float32)
     scores[:, 0], places = np.inf, np.full(scores.shape, -1, np.int32)
-    reach, weights = _padded(lengths_of(queries[:, :-1]), 0), _padded(queries[:, -1], 0)
+    query_lengths, weights = _padded(lengths_of(queries[:, :-1]), 0), _padded(queries[:, -1], 0)
     bars, hopeful = _padded(scores[:, -1], np.inf), np.empty(_BLOCK, np.int64)
-    bounds = lengths, reach, weights
+    bounds = lengths, query_lengths, weights
     _search(vectors, _panels(queries), bounds, bars, scores, places, hopeful, np.empty(_PANEL, np.float32))
     found = slice(1, 1 + len(vectors))
     return scores[:, found], places[:, found].astype(np.int64)
@@ -140,15 +140,15 @@ def _search(
     scores: Vectors,
     places: Array,
     hopeful: Numbers,
-    spilt: Vectors,
+    lane_scores: Vectors,
 ) -> None:
     """A score is at most |query| |item| + weight popularity, and few items can so pass a query's bar, its 64th best."""
-    lengths, reach, weights = bounds
+    lengths, query_lengths, weights = bounds
     for start in range(0, len(vectors), _BLOCK):
         for first in range(0, len(bars), _PANEL):
-            count = 0
+            reach, weight, count = load_at(query_lengths, first, _PANEL), load_at(weights, first, _PANEL), 0
             for at in range(start, min(start + _BLOCK, len(vectors))):
-                most = load_at(reach, first, _PANEL) * lengths[at] + load_at(weights, first, _PANEL) * vectors[at, -1]
+                most = reach * lengths[at] + weight * vectors[at, -1]
                 hopeful[count] = at
                 count += count_true(most > load_at(bars, first, _PANEL)) > 0
             for at in range(0, count, 4):
@@ -156,9 +156,9 @@ def _search(
                 products = _products(vectors, four, panels, first)
                 for which in range(min(4, count - at)):
                     passing = products[which] > load_at(bars, first, _PANEL)
-                    store(spilt, products[which])
+                    store(lane_scores, products[which])
                     for _ in range(count_true(passing)):
                         lane = first_true(passing)
                         query, passing = first + lane, passing & (lane_numbers(passing) > lane)
-                        bars[query] = min(spilt[lane], scores[query, _DEPTH - 1])
-                        _insert(scores, places, query * (_DEPTH + 1) + 1, spilt[lane], four[which])
+                        bars[query] = min(lane_scores[lane], scores[query, _DEPTH - 1])
+                        _insert(scores, places, query * (_DEPTH + 1) + 1, lane_scores[lane], four[which])

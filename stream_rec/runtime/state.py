@@ -3,8 +3,8 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -96,13 +96,11 @@ class State:
 
         It keeps to one core, unless there is a `spare_core`: then files are written while the index is built.
         """
-        self._workers.beat()
-        with ThreadPoolExecutor(1 + spare_core, "snapshot") as pool:
-            building = pool.submit(self._build_index, checkpoint, use_index)
-            if not spare_core:
-                building.result()
-            with self._step("write", StoreError):
-                manifest = self._write(parent or self._parent, checkpoint, building, pool, may_remove)
+        index = cache(lambda: self._build_index(checkpoint, use_index))
+        if not spare_core:
+            index()
+        with self._step("write", StoreError):
+            manifest = self._write(parent or self._parent, checkpoint, index, 1 + spare_core, may_remove)
         self.saved, self._parent = manifest, manifest.name
         seconds = time.time() - checkpoint.taken
         self._metrics.snapshot_ready(manifest.created, manifest.size, manifest.recall, seconds)
@@ -127,14 +125,14 @@ class State:
         return index
 
     def _write(
-        self, parent: str | None, checkpoint: Checkpoint, building: Future[ItemIndex], pool: Executor, may_remove: bool
+        self, parent: str | None, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int, may_remove: bool
     ) -> Manifest:
         """A disk that old snapshots have filled would never take another, since only a new one retires them."""
         while True:
             try:
-                return write_snapshot(self.folder, self._next_name(), parent, checkpoint, building, pool)
+                return write_snapshot(self.folder, self._next_name(), parent, checkpoint, index, threads)
             except DiskFullError:
-                building.result()  # no room is made for a model that is refused
+                index()  # no room is made for a model that is refused
                 if not may_remove or (removed := make_room(self.folder, self._damage)) is None:
                     raise
                 logger.warning("%s is full, so snapshot %s was removed early", self.folder.location, removed)

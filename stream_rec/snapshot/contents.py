@@ -1,7 +1,8 @@
 """What is in a snapshot, written to its files and read back from them."""
 
 import time
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -46,34 +47,35 @@ class Loaded:
 
 
 def write_snapshot(
-    folder: Folder, name: str, parent: str | None, checkpoint: Checkpoint, building: Future[ItemIndex], pool: Executor
+    folder: Folder, name: str, parent: str | None, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int
 ) -> Manifest:
-    """The `pool` writes the files, the index last as it may not be built yet. If that fails, so does this."""
+    """`index` builds the index at its first call. With a second thread, the arrays are written meanwhile."""
     for_queries = {INDEX, *(f"model.{key}.npy" for key in checkpoint.model.arrays if key not in TRAINING_ONLY)}
     arrays = {
         TOMBSTONES: checkpoint.tombstones,
         **{f"model.{key}.npy": array for key, array in checkpoint.model.arrays.items()},
         **{f"dedupe.{key}.npy": array for key, array in checkpoint.recent_event_ids.items()},
     }
-    savers: dict[str, Saver] = {file: partial(save_array, array) for file, array in arrays.items()}
-    savers[INDEX] = lambda write: building.result().save(write)
-    with folder.new_snapshot(name) as path:
-        writing = {file: pool.submit(write_file, path / file, save) for file, save in savers.items()}
-        wait(writing.values())  # even after a failure, or the folder would be removed under a writer
-        index = building.result()
+    savers: dict[str, Saver] = {
+        INDEX: lambda write: index().save(write),
+        **{file: partial(save_array, array) for file, array in arrays.items()},
+    }
+    with folder.new_snapshot(name) as path, ThreadPoolExecutor(threads) as pool:
+        written = pool.map(write_file, (path / file for file in savers), savers.values())
+        files = {file: FileEntry(*entry, file in for_queries) for file, entry in zip(savers, written, strict=True)}
         manifest = Manifest(
             name=name,
             parent=parent,
             created=checkpoint.taken,
             users=checkpoint.stats.users,
             items=checkpoint.stats.items,
-            exact_index=index.exact,
-            recall=index.recall,
+            exact_index=index().exact,
+            recall=index().recall,
             ledger=checkpoint.ledger,
             model=checkpoint.model.meta,
-            files={file: FileEntry(*written.result(), file in for_queries) for file, written in writing.items()},
+            files=files,
         )
-        write_file(path / MANIFEST, lambda write: write(manifest.encode()))
+        (path / MANIFEST).write_bytes(manifest.encode())
     return manifest
 
 

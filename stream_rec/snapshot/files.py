@@ -2,7 +2,6 @@
 
 import io
 import mmap
-import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -60,7 +59,7 @@ def verified(store: Store, manifest: Manifest) -> Manifest:
 
 
 def write_file(path: Path, save: Saver) -> tuple[int, str]:
-    """Durable on return. Gives the size and the checksum, for which nothing is read back."""
+    """Gives the size and the checksum, for which nothing is read back."""
     digest = xxhash.xxh3_64()
     with path.open("wb") as file:
 
@@ -69,8 +68,6 @@ def write_file(path: Path, save: Saver) -> tuple[int, str]:
             return file.write(piece)
 
         save(write)
-        file.flush()
-        os.fsync(file.fileno())
         return file.tell(), digest.hexdigest()
 
 

@@ -64,13 +64,13 @@ class Folder(Store):
 
     @contextmanager
     def new_snapshot(self, name: str) -> Iterator[Path]:
-        """A folder to fill with synced files. One rename makes it the snapshot `name`; an error leaves nothing."""
+        """A folder to fill. One rename makes it the snapshot `name`; after an error nothing of it is left."""
         partial = self.path / SNAPSHOTS / (name + _PARTIAL)
         try:
             with self.translated_errors():
                 partial.mkdir(parents=True)
                 yield partial
-                _sync(partial)
+                _sync(*partial.iterdir(), partial)
                 partial.rename(partial.with_name(name))
                 _sync(partial.parent, self.path)
         finally:

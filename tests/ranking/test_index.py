@@ -78,7 +78,7 @@ def test_threads_get_the_same_answers_from_a_mapped_file_that_was_deleted(traine
     opened = ItemIndex.open(path)
     assert str(path) in [mapping.path for mapping in psutil.Process().memory_maps()]
     path.unlink()
-    assert (opened.recall, opened.exact, opened.nbytes) == (index.recall, False, index.nbytes)
+    assert (opened.recall, opened.exact) == (index.recall, False)
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda query: opened.search(query[None], 50), queries))
     np.testing.assert_array_equal(found, [index.search(query[None], 50) for query in queries])

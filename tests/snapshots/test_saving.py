@@ -1,7 +1,10 @@
 import errno
+import gc
 import json
 import os
 import time
+import weakref
+from contextlib import suppress
 
 import faiss
 import msgspec
@@ -18,6 +21,13 @@ from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.manifest import TOMBSTONES, FileEntry, decode_manifest
 from stream_rec.snapshot.retention import retained
 from tests.support.states import files_holding, flip_bit, trainer, truncate
+
+
+def fail_writes(monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(contents, "save_array", refuse)  # permissions would not stop root
 
 
 def failed_steps(live):
@@ -107,13 +117,10 @@ def test_a_second_trainer_on_one_folder_is_refused(tmp_path):
 
 @pytest.mark.parametrize("spare_core", [False, True])
 def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, monkeypatch, spare_core):
-    def refuse(*_):
-        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
-
     with trainer(tmp_path) as live:
         good = live.step()
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="Read-only file system"):
-            patch.setattr(contents, "save_array", refuse)  # permissions would not stop root
+            fail_writes(patch, errno.EROFS)
             live.state.save(live.learner.checkpoint(), live.model.use_index, spare_core=spare_core)
         assert os.listdir(tmp_path / "snapshots") == [good]
         assert failed_steps(live) == {"write": 1}
@@ -123,19 +130,37 @@ def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, 
 @pytest.mark.parametrize("spare_core", [False, True])
 @pytest.mark.parametrize("full", [False, True])
 def test_diverged_weights_are_not_saved_and_no_room_is_made_for_them(tmp_path, monkeypatch, spare_core, full):
-    def refuse(*_):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
     with trainer(tmp_path) as live:
         good = [live.step(100) for _ in range(3)]
         checkpoint = live.learner.checkpoint()
         checkpoint.model.arrays["contexts"]["vector"][7, 3] = np.nan
         if full:
-            monkeypatch.setattr(contents, "save_array", refuse)
+            fail_writes(monkeypatch, errno.ENOSPC)
         with pytest.raises(StreamRecError, match="diverged"):
             live.state.save(checkpoint, live.model.use_index, spare_core=spare_core)
         assert failed_steps(live) == {"index": 1}
     assert sorted(os.listdir(tmp_path / "snapshots")) == good
+
+
+@pytest.mark.parametrize("spare_core", [False, True])
+@pytest.mark.parametrize("failing", ["index", "write"])
+def test_a_failed_save_lets_go_of_its_copy_of_the_model_at_once(tmp_path, monkeypatch, failing, spare_core):
+    with trainer(tmp_path) as live:
+        live.learn(100)
+        checkpoint = live.learner.checkpoint()
+        copy = weakref.ref(checkpoint.model.arrays["items"])
+        if failing == "index":
+            checkpoint.model.arrays["items"]["bias"][0] = np.nan
+        else:
+            fail_writes(monkeypatch, errno.ENOSPC)
+        gc.disable()
+        try:
+            with suppress(StreamRecError):
+                live.state.save(checkpoint, live.model.use_index, spare_core=spare_core)
+            del checkpoint
+            assert failed_steps(live) == {failing: 1} and copy() is None
+        finally:
+            gc.enable()
 
 
 def test_a_spare_core_changes_no_file_and_all_are_synced_before_the_rename(tmp_path, monkeypatch):
