@@ -36,8 +36,10 @@ class Implicit:
             self.model.fit(self.clicks, show_progress=False)
 
     def recommend(self, user: str, k: int) -> list[tuple[str, float]]:
+        """Naming the seen items is quicker than the usual way, which slices a row out of the sparse matrix."""
         row = self.users[user]
-        found, scores = self.model.recommend(row, self.clicks[row], k)
+        seen = self.clicks.indices[self.clicks.indptr[row] : self.clicks.indptr[row + 1]]
+        found, scores = self.model.recommend(row, None, k, filter_already_liked_items=False, filter_items=seen)
         return [(self.items[item], score) for item, score in zip(found.tolist(), scores.tolist(), strict=True)]
 
 
