@@ -1,14 +1,17 @@
-"""Compiles and caches the kernels that only some topics need: `python -m consumers.warmup`."""
+"""Compiles and caches the kernels that read messages: `python -m consumers.warmup`."""
 
 import numpy as np
 
+from consumers.fields.json_spans import JsonValues
+from consumers.fields.packed import Packed
 from consumers.formats.registry.avro_columns import ColumnReader
 from stream_rec.dedupe import Deduplicator
 
 
 def warm_up() -> None:
     Deduplicator(1).restore({"recent_event_ids": np.array([2], np.uint64)})
-    ColumnReader({"type": "record", "name": "Click", "fields": []}, {}, []).read([b""])
+    ColumnReader({"type": "record", "name": "Click", "fields": []}, {}, []).read(Packed.of([b""]))
+    JsonValues.of_objects(Packed.of([b'{"ids": ["0"]}']), [])[0].field("ids").elements()[0].scalars()
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import msgspec
 import numpy as np
 
 from consumers.fields.messages import Message
+from consumers.fields.packed import Packed
 from consumers.fields.values import Values
 from consumers.outcomes import Outcome, Outcomes
 from stream_rec.errors import StreamRecError
@@ -16,29 +18,29 @@ class DecoderPaused(StreamRecError):
     """Nothing is wrong with the messages, but they cannot be read now. Try the same ones again."""
 
 
-@dataclass(slots=True)
+@dataclass
 class Batch:
     """Messages on their way through a parser."""
 
     messages: Sequence[Message]
     bodies: list[bytes | None]
     """None for a tombstone, and for a message that has been refused."""
-    longest: int
     outcomes: Outcomes
     errors: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, messages: Sequence[Message], max_bytes: int) -> "Batch":
-        bodies = [message.value() for message in messages]
-        longest = max(map(len, filter(None, bodies)), default=0)
-        batch = cls(messages, bodies, longest, np.zeros(len(bodies), np.uint8))
-        if longest > max_bytes:
-            for row in batch.longer_than(max_bytes):
+        batch = cls(messages, [message.value() for message in messages], np.zeros(len(messages), np.uint8))
+        if too_large := np.flatnonzero(np.diff(batch.packed.offsets) > max_bytes).tolist():
+            for row in too_large:
                 batch.refuse(row, Outcome.TOO_LARGE)
+            del batch.packed
         return batch
 
-    def longer_than(self, size: int) -> list[int]:
-        return [row for row, body in enumerate(self.bodies) if body and len(body) > size]
+    @cached_property
+    def packed(self) -> Packed:
+        """The bodies as they were when this was first asked for."""
+        return Packed.of(self.bodies)
 
     def refuse(self, row: int, outcome: Outcome, detail: str = "") -> None:
         """A message with no body that has not been refused before is a tombstone."""

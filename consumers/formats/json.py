@@ -1,4 +1,4 @@
-"""JSON objects. Each message is parsed alone, so none can spill into the next, and only mapped fields are built."""
+"""JSON objects. Each message is read alone, so none can spill into the next, and only mapped fields are built."""
 
 import re
 from collections.abc import Iterable
@@ -6,9 +6,11 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
+from consumers.fields.json_spans import JsonValues
+from consumers.fields.mixed import MixedValues
 from consumers.fields.objects import DictValues, StructValues
 from consumers.fields.projection import object_parser
-from consumers.fields.values import Values, map_surviving
+from consumers.fields.values import Rows, Values, map_surviving
 from consumers.formats.format import Batch, Format
 from consumers.outcomes import Outcome
 from stream_rec.settings.paths import Path
@@ -23,16 +25,32 @@ _FOLD_BRACKETS = 0x20
 class JsonFormat(Format):
     def __init__(self, paths: Iterable[Path] | None) -> None:
         """With no `paths`, every field is built."""
-        self._decode = msgspec.json.Decoder(dict).decode if paths is None else object_parser(tuple(paths))
-        self._values = DictValues if paths is None else StructValues
+        self._paths = None if paths is None else tuple(paths)
+        self._decode = msgspec.json.Decoder(dict).decode if self._paths is None else object_parser(self._paths)
 
     def parse(self, batch: Batch) -> Values:
-        if batch.longest > 2 * MAX_DEPTH:
-            _refuse_deep(batch)
-        objects, failures = map_surviving(self._decode, batch.bodies, (ValueError, TypeError, RecursionError))
-        for row, error in failures.items():
-            batch.refuse(row, Outcome.MALFORMED, _explain(batch.bodies[row], error))
-        return self._values(objects)
+        """Fields are picked straight from the bytes. msgspec has the last word on a message that may be broken."""
+        if self._paths is None or not batch.packed.is_utf8():
+            return self._as_objects(batch, np.arange(len(batch.bodies)))
+        values, sure = JsonValues.of_objects(batch.packed, self._paths)
+        if sure.all():
+            return values
+        plain, others = np.flatnonzero(sure), np.flatnonzero(~sure)
+        objects = self._as_objects(batch, others)
+        if batch.outcomes[others].all():
+            return values
+        return MixedValues([(plain, values.take(plain)), (others, objects)], len(sure))
+
+    def _as_objects(self, batch: Batch, rows: Rows) -> Values:
+        listed = rows.tolist()
+        for row in listed:
+            if (body := batch.bodies[row]) and len(body) > 2 * MAX_DEPTH and _is_too_deep(body):
+                batch.refuse(row, Outcome.TOO_DEEP, f"it is nested over {MAX_DEPTH} levels deep")
+        bodies = map(batch.bodies.__getitem__, listed)
+        objects, failures = map_surviving(self._decode, bodies, (ValueError, TypeError, RecursionError))
+        for at, error in failures.items():
+            batch.refuse(listed[at], Outcome.MALFORMED, _explain(batch.bodies[listed[at]], error))
+        return DictValues(objects) if self._paths is None else StructValues(objects)
 
 
 def _explain(body: bytes | None, error: Exception) -> str:
@@ -41,17 +59,8 @@ def _explain(body: bytes | None, error: Exception) -> str:
     return str(error)
 
 
-def _refuse_deep(batch: Batch) -> None:
-    """Counts the opening brackets of all long messages at once; few have enough to need a closer look."""
-    rows = batch.longer_than(2 * MAX_DEPTH)
-    bodies = [batch.bodies[row] or b"" for row in rows]
-    openings = np.flatnonzero(np.frombuffer(b"".join(bodies), np.uint8) | _FOLD_BRACKETS == ord("{"))
-    ends = np.cumsum(np.fromiter(map(len, bodies), np.intp, len(bodies)))
-    for suspect in np.flatnonzero(np.diff(np.searchsorted(openings, ends), prepend=0) > MAX_DEPTH).tolist():
-        if _depth(bodies[suspect]) > MAX_DEPTH:
-            batch.refuse(rows[suspect], Outcome.TOO_DEEP, f"it is nested over {MAX_DEPTH} levels deep")
-
-
-def _depth(body: bytes) -> int:
+def _is_too_deep(body: bytes) -> bool:
+    if body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
+        return False
     folded = np.frombuffer(_STRING.sub(b"", body), np.uint8) | _FOLD_BRACKETS
-    return int(np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}"))).max(initial=0))
+    return bool(np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}"))).max(initial=0) > MAX_DEPTH)

@@ -18,7 +18,7 @@ from stream_rec.settings.model import ModelSettings
 MAX_LIST = 10_000
 """Ids in one list of a query."""
 BELIEVABLE_FUTURE = 5 * 365 * DAY
-NEGATIVES_AN_EXAMPLE, LARGEST_BATCH = 4, 8
+NEGATIVES_AN_EXAMPLE, LARGEST_BATCH = 2, 8
 LEAST_SORT_PERIOD = 32_768
 
 

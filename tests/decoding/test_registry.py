@@ -22,6 +22,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from consumers.decoder import Decoder, DecoderPaused
+from consumers.fields.packed import Packed
 from consumers.formats.registry.avro_columns import ColumnReader
 from stream_rec.errors import InputError
 from stream_rec.events import Kind
@@ -252,7 +253,7 @@ def test_avro_columns_hold_what_fastavro_wrote(records):
         fastavro.schemaless_writer(body := io.BytesIO(), schema, value)
         bodies += [body.getvalue(), body.getvalue()[:-1], body.getvalue() + b"\0"]
     values, misfits = ColumnReader(schema, named, [("text",), ("small",), *(("inner", name) for name in inners)]).read(
-        bodies
+        Packed.of(bodies)
     )
     assert misfits == [row for row in range(len(bodies)) if row % 3]
     for name in ("text", "small"):

@@ -1,4 +1,6 @@
 from consumers.decoder import Decoder
+from consumers.fields import json_spans
+from consumers.fields.packed import Packed
 from consumers.formats.registry import avro_columns
 from consumers.warmup import warm_up
 from stream_rec import dedupe
@@ -9,11 +11,16 @@ from tests.support.decoding import click, message
 
 def test_real_messages_need_no_kernel_that_the_warm_up_left_out():
     warm_up()
-    kernels = [dedupe._mark_fresh, avro_columns._run]
-    assert [len(kernel.signatures) for kernel in kernels] == [1, 1]
+    kernels = [dedupe._mark_fresh, avro_columns._run, json_spans._find_members, json_spans._find_elements]
+    kernels += [json_spans._classify, json_spans._copy_texts]
+    assert {len(kernel.signatures) for kernel in kernels} == {1}
 
-    decoded = Decoder(SourceSettings(mapping={"event_id": "id"}), "topic").decode([message(click(id=1))] * 2)
+    decoded = Decoder(SourceSettings(mapping={"event_id": "id", "item": "item_id[]"}), "topic").decode(
+        [message(click(id=1))] * 2
+    )
     assert len(dedupe.Deduplicator(5).filter(Delivery(decoded.events, decoded.tally(), {})).events) == 1
     schema = {"type": "record", "name": "Click", "fields": [{"name": "user_id", "type": "string"}]}
-    assert avro_columns.ColumnReader(schema, {}, [("user_id",)]).read([b"\2u"])[0].objects() == [{"user_id": "u"}]
-    assert [len(kernel.signatures) for kernel in kernels] == [1, 1]
+    assert avro_columns.ColumnReader(schema, {}, [("user_id",)]).read(Packed.of([b"\2u"]))[0].objects() == [
+        {"user_id": "u"}
+    ]
+    assert {len(kernel.signatures) for kernel in kernels} == {1}

@@ -30,7 +30,7 @@ class AvroFormat(Format):
 
     def parse(self, batch: Batch) -> Values:
         if self._columns:
-            values, misfits = self._columns.read(batch.bodies)
+            values, misfits = self._columns.read(batch.packed)
         else:
             # What bytes that are not Avro make fastavro raise is not a closed list.
             objects, failures = map_surviving(self._read, batch.bodies, (Exception,))

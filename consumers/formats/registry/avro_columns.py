@@ -3,13 +3,13 @@
 A schema is compiled to a list of steps, each (operation, argument, column), which one kernel runs on every message.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from consumers.fields.packed import Packed
 from consumers.fields.tables import TableValues
 from consumers.fields.values import Values
 from stream_rec.jit import kernel
@@ -91,22 +91,21 @@ class ColumnReader:
         self._columns[path] = schema
         return len(self._columns) - 1
 
-    def read(self, bodies: Sequence[Any]) -> tuple[Values, list[int]]:
+    def read(self, bodies: Packed) -> tuple[Values, list[int]]:
         """The values, and the rows that do not fit the schema."""
-        data = b"".join(bodies)
-        ends = np.cumsum(np.fromiter(map(len, bodies), np.int64, len(bodies)))
-        cells = np.zeros((len(self._columns), len(bodies), 2), np.int64)
-        present = np.zeros((len(self._columns), len(bodies)), np.bool_)
-        fits = _run(self._program, np.frombuffer(data, np.uint8), ends, cells, present)
+        data, ends = bodies.text, bodies.offsets[1:]
+        cells = np.zeros((len(self._columns), len(ends), 2), np.int64)
+        present = np.zeros((len(self._columns), len(ends)), np.bool_)
+        fits = _run(self._program, data, ends, cells, present)
         columns = [
             _column(schema, data, cells[at], ~(present[at] & fits)) for at, schema in enumerate(self._columns.values())
         ]
         names = [".".join(map(str, path)) for path in self._columns]
-        table = pa.StructArray.from_arrays(columns, names) if columns else pa.nulls(len(bodies))
+        table = pa.StructArray.from_arrays(columns, names) if columns else pa.nulls(len(ends))
         return TableValues(table), np.flatnonzero(~fits).tolist()
 
 
-def _column(schema: dict[str, Any], data: bytes, cells: Integers, absent: NDArray[np.bool_]) -> pa.Array:
+def _column(schema: dict[str, Any], data: NDArray[np.uint8], cells: Integers, absent: NDArray[np.bool_]) -> pa.Array:
     kind = schema["type"]
     if _OPERATIONS.get(kind) == _BYTES:
         return _spans(data, cells, absent)
@@ -121,7 +120,7 @@ def _column(schema: dict[str, Any], data: bytes, cells: Integers, absent: NDArra
     return pa.array(schema["symbols"], pa.string()).take(column) if kind == "enum" else column
 
 
-def _spans(data: bytes, cells: Integers, absent: NDArray[np.bool_]) -> pa.Array:
+def _spans(data: NDArray[np.uint8], cells: Integers, absent: NDArray[np.bool_]) -> pa.Array:
     """Views `data` as the wanted spans with the gaps between them, and keeps every other one."""
     offsets = np.maximum.accumulate(cells.ravel())
     both = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(data)])

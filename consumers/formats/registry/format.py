@@ -38,7 +38,7 @@ class RegistryFormat(Format):
             bodies = batch.bodies if whole else list(map(batch.bodies.__getitem__, rows.tolist()))
             if frame:
                 bodies = [body and body[len(frame) :] for body in bodies]
-            group = Batch((), bodies, batch.longest, batch.outcomes[rows])
+            group = Batch((), bodies, batch.outcomes[rows])
             if (values := self._parse_group(group, frame)) is not None:
                 parts.append((rows, values))
             batch.outcomes[rows] = group.outcomes
