@@ -31,7 +31,9 @@ def fit_thread_pools() -> None:
     cores = str(cpu_limit())
     for variable in _THREAD_VARIABLES:
         os.environ.setdefault(variable, cores)
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # a spinning thread burns the quota
+    # A spinning thread burns the quota.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def _cgroup_numbers(root: Path, controller: str, *files: str) -> Iterator[list[int]]:

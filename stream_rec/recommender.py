@@ -134,9 +134,16 @@ class Recommender(Queries):
 
     def export(self, blank: dict[str, Array] | None = None) -> ModelState:
         """A copy of the whole model. Learning and queries wait while it is made, least if it goes into a `blank`."""
+        return self._export(blank or {})
+
+    def lend(self) -> ModelState:
+        """An `export` with no copy, to be read only. It holds until the model is next changed."""
+        return self._export(None)
+
+    def _export(self, blank: dict[str, Array] | None) -> ModelState:
         with self._turns:
             self._tables.moved_since_export = moves.NO_MOVES
-            return state.export(self._tables, self.settings, blank or {})
+            return state.export(self._tables, self.settings, blank)
 
     def blank_export(self) -> dict[str, Array]:
         """Memory for one `export`. Getting it takes longer than filling it, and holds nobody up."""

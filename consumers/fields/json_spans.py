@@ -81,8 +81,8 @@ class JsonValues:
         if widest == _TEXT:
             return texts
         plain, others = np.flatnonzero((kinds != _OTHER) & (kinds != _NULL)), np.flatnonzero(kinds == _OTHER)
-        parts = [(plain, TableValues(texts.take(plain))), (others, DictValues(self.take(others).objects()))]
-        return MixedValues([*parts], count).scalars()
+        parsed = DictValues(self.take(others).objects())
+        return MixedValues([(plain, TableValues(texts.take(plain))), (others, parsed)], count).scalars()
 
     def objects(self) -> list[Any]:
         text = self._text.data

@@ -1,12 +1,12 @@
 """`stream-rec run`"""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from stream_rec.cli.options import listen_flag, metrics_listen_flag, setting_flag, with_settings
+from stream_rec.cli.tuning import importing_a_service
 
 if TYPE_CHECKING:
     from stream_rec.settings.root import Settings
@@ -33,11 +33,10 @@ def command(source: str, state: Path, until_end: bool, settings: "Settings") -> 
 
     SOURCE is kafka://HOST:PORT/TOPIC[,TOPIC], a file, a glob, or - for standard input.
     """
-    from stream_rec.cli.signals import run_until_signalled
-    from stream_rec.logs import configure_logging
-    from stream_rec.runtime.sidecar import Sidecar
+    with importing_a_service():
+        from stream_rec.cli.signals import run_until_signalled
+        from stream_rec.logs import configure_logging
+        from stream_rec.runtime.sidecar import Sidecar
 
     configure_logging()
-    # Training needs the GIL for a moment every millisecond; by default it would wait 5 ms for the decoder each time.
-    sys.setswitchinterval(0.0002)
     run_until_signalled(Sidecar(source, state, settings, until_end, show_progress=True))

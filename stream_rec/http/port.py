@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 import time
+from contextlib import suppress
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -59,6 +60,30 @@ class _BoundedProtocol(HttpToolsProtocol):
         self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
 
+class _Server(uvicorn.Server):
+    """uvicorn takes a fifth of a second to stop, even with no connection to drain."""
+
+    _ticking: asyncio.Task[None] | None = None
+
+    async def main_loop(self) -> None:
+        self._ticking = asyncio.create_task(super().main_loop())
+        with suppress(asyncio.CancelledError):
+            await self._ticking
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self.server_state.connections:
+            await super().shutdown(sockets)
+        for server in self.servers:
+            server.close()
+
+    def ask_to_stop(self) -> None:
+        """For any thread."""
+        self.should_exit = True
+        if self._ticking is not None:
+            with suppress(RuntimeError):  # the loop has ended
+                self._ticking.get_loop().call_soon_threadsafe(self._ticking.cancel)
+
+
 class Port:
     def __init__(self, name: str, listener: socket.socket, app: ASGIApp) -> None:
         host, port = listener.getsockname()[:2]
@@ -80,7 +105,7 @@ class Port:
             callback_notify=self._beat,
             timeout_notify=0,
         )
-        self._server = uvicorn.Server(config)
+        self._server = _Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name=name, daemon=True)
         self._thread.start()
 
@@ -92,7 +117,7 @@ class Port:
         return self._thread.is_alive()
 
     def ask_to_stop(self) -> None:
-        self._server.should_exit = True
+        self._server.ask_to_stop()
 
     def wait(self) -> None:
         self._thread.join(DRAIN_SECONDS + 1)

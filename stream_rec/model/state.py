@@ -77,11 +77,15 @@ def blank_export(m: Tables, sizes: dict[str, tuple[int, int]]) -> dict[str, Arra
     return blank
 
 
-def export(m: Tables, settings: ModelSettings, blank: dict[str, Array]) -> ModelState:
+def export(m: Tables, settings: ModelSettings, blank: dict[str, Array] | None) -> ModelState:
+    """With None for `blank`, the state shares the model's memory."""
     arrays = {}
     for name, (used, size) in export_sizes(m, settings.dim).items():
         array = getattr(m, name)
-        copy = blank[name][:size] if name in blank and len(blank[name]) >= size else allocate(size, array.dtype)
-        copy[:used].view(np.uint8)[:] = array.reshape(-1)[:used].view(np.uint8)
-        arrays[name] = copy if array.ndim else copy.reshape(())
+        if blank is None and array.size >= size:
+            part = array.reshape(-1)[:size]
+        else:
+            part = blank[name][:size] if blank and len(blank[name]) >= size else allocate(size, array.dtype)
+            part[:used].view(np.uint8)[:] = array.reshape(-1)[:used].view(np.uint8)
+        arrays[name] = part if array.ndim else part.reshape(())
     return ModelState(arrays, {"settings": settings.model_dump()})

@@ -43,6 +43,11 @@ class Feed:
         self.exhausted = self._empty_takes_since_end > _PATIENCE
         return None
 
+    @property
+    def ends_soon(self) -> bool:
+        """Only the few deliveries that have been read are left."""
+        return self._ending() or (self.source is not None and self.source.finished)
+
     def halt(self) -> None:
         self._halted.set()
 

@@ -47,9 +47,9 @@ class Learner:
             self.ledger = self._intake.ledger
         return delivery
 
-    def checkpoint(self) -> Checkpoint:
-        """A private copy, made between two deliveries. That is the only pause that a snapshot costs."""
-        blank = self.model.blank_export()
+    def checkpoint(self, last: bool = False) -> Checkpoint:
+        """A private copy, made between two deliveries: the only pause that a snapshot costs. The last needs no copy."""
+        blank = None if last else self.model.blank_export()
         with self._turns:
             if self.ledger is not self._intake.ledger:
                 raise StreamRecError("learning failed in the middle of a batch")

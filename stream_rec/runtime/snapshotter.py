@@ -42,6 +42,8 @@ class Snapshotter:
 
     def tick(self) -> None:
         """Starts a snapshot if it is time, or if the model has just caught up for the first time."""
+        if self._feed.ends_soon:  # `finish` does it with less
+            return
         caught_up = self._learner.ledger.caught_up
         if (time.monotonic() >= self._due or caught_up != self._was_caught_up) and not self._thread.is_alive():
             self._due, self._was_caught_up = time.monotonic() + self._every, caught_up
@@ -49,7 +51,8 @@ class Snapshotter:
 
     def finish(self) -> None:
         """Saves what is not saved yet, or raises. A rollback may be the cure, so no failure stands in its way."""
-        problems = _attempt(save=self._save)  # before the wait for an upload, which may outlast the grace period
+        # Before the wait for an upload, which may outlast the grace period.
+        problems = _attempt(save=lambda: self._save(last=True))
         self.close()
         if not self._rollback_waits():
             if problems := problems + self._round(save=False):
@@ -71,7 +74,7 @@ class Snapshotter:
         problems = _attempt(save=self._save) if save else []
         return problems + _attempt(publish=self._state.publish, prune=self._prune)
 
-    def _save(self) -> None:
+    def _save(self, last: bool = False) -> None:
         with self._writing:
             now, ledger = time.time(), self._learner.ledger
             untouched = not (ledger.messages or ledger.position or ledger.caught_up)
@@ -79,7 +82,7 @@ class Snapshotter:
                 self._metrics.saved_up_to(now)
                 return
             with self._metrics.stage("export"):
-                checkpoint = self._learner.checkpoint()
+                checkpoint = self._learner.checkpoint(last)
             self._state.save(checkpoint, self._learner.model.use_index, may_remove=not self._rollback_waits())
             self._feed.commit(checkpoint.ledger.position)
 

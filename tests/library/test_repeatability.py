@@ -8,7 +8,7 @@ import pytest
 from stream_rec import InputError, Recommender
 from stream_rec.events import Kind
 from stream_rec.settings.model import ModelSettings
-from tests.support.library import batch_of, clubs, differing_arrays, mixed_events, names, restarted
+from tests.support.library import batch_of, clubs, differing_arrays, mixed_events, names, restarted, stored_bytes
 
 EVENTS = list(mixed_events(0, 12_000, users=900, items=1200))
 STREAM = batch_of(EVENTS)
@@ -46,6 +46,7 @@ def test_batching_restarts_and_queries_in_between_change_no_bit(options):
     assert whole.stats().trained
     assert whole.export().finite()
     assert differing_arrays(whole, pieces) == []
+    assert {name: array.tobytes() for name, array in pieces.lend().arrays.items()} == stored_bytes(whole)
 
 
 @pytest.mark.parametrize("options", [TIGHT, SHORT_LIVED], ids=["evicting", "expiring"])
