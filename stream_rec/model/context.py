@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from stream_rec.compiled.lanemath import exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
 from stream_rec.compiled.lanes import Lanes, load, store
 from stream_rec.jit import inline
@@ -37,5 +39,5 @@ def as_context(m: Tables, item: Any) -> Lanes:
 def embed(m: Tables, example: Record) -> Lanes:
     phi = zeros_like(load(m.work.context))
     for back in range(example.length):
-        phi += example.context_weights[back] * as_context(m, example.context[back])
+        phi += example.context_weights[back] * as_context(m, np.uint32(example.context[back]))
     return phi

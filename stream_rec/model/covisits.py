@@ -6,12 +6,17 @@ little at each write, and a newcomer takes the slot with the least `near`.
 
 from typing import Any
 
+import numpy as np
+
 from stream_rec.compiled.lanemath import bits_of, f32, lane_numbers, lowest, where
-from stream_rec.compiled.lanes import load, store
+from stream_rec.compiled.lanes import Lanes, load, store
 from stream_rec.jit import inline
 from stream_rec.model.histories import NEW_VISIT
 from stream_rec.model.layout import COVISIT_SLOTS, Record
 from stream_rec.model.tables import Array, Tables
+
+Slots = tuple[Lanes, Lanes, Lanes]
+"""A row's `items`, `next` and `near`, in registers."""
 
 PAIRED_CLICKS = 5
 FADE = f32(0.004)
@@ -20,27 +25,43 @@ NEAR_FALL, NEXT_FALL, BREAK_FALL = f32(0.75), f32(0.3), f32(0.6)
 
 
 @inline
-def _count(row: Record, other: int, next_weight: Any, near_weight: Any) -> None:
-    items, near = load(row.items), load(row.near)
+def _load(row: Record) -> Slots:
+    return load(row.items), load(row.next), load(row.near)
+
+
+@inline
+def _store(row: Record, slots: Slots) -> None:
+    store(row.items, slots[0])
+    store(row.next, slots[1])
+    store(row.near, slots[2])
+
+
+@inline
+def _counted(slots: Slots, other: int, next_weight: Any, near_weight: Any) -> Slots:
+    items, after, near = slots
     held, lanes = items == other, lane_numbers(items)
     # Counts are positive, so their bits order as they do; the low bits carry the slot's number through the minimum.
     slot = lowest(where(held, 0, (bits_of(near) & -COVISIT_SLOTS) + COVISIT_SLOTS) | lanes) & (COVISIT_SLOTS - 1)
     chosen = lanes == slot
     keep = f32(1) - FADE * near_weight
-    near, after = near * keep + 1e-12, load(row.next) * keep + 1e-12  # never subnormal, which is slow
-    store(row.items, where(chosen, other, items))
-    store(row.near, where(chosen, where(held, near, 0) + near_weight, near))
-    store(row.next, where(chosen, where(held, after, 0) + next_weight, after))
+    near, after = near * keep + 1e-12, after * keep + 1e-12  # never subnormal, which is slow
+    return (
+        where(chosen, other, items),
+        where(chosen, where(held, after, 0) + next_weight, after),
+        where(chosen, where(held, near, 0) + near_weight, near),
+    )
 
 
 @inline
 def count_covisits(m: Tables, history: Array, pause: int, item: int, weight: Any) -> None:
-    steep = weight
+    steep, own = weight, _load(m.covisits[item])
     for back in range(min(PAIRED_CLICKS, len(history))):
         earlier = history[len(history) - 1 - back]
         if pause >= NEW_VISIT:
             weight, steep = weight * BREAK_FALL, steep * BREAK_FALL
         if earlier.item != item:
-            _count(m.covisits[earlier.item], item, steep, weight)
-            _count(m.covisits[item], earlier.item, f32(0), weight)
+            row = m.covisits[np.uint32(earlier.item)]
+            _store(row, _counted(_load(row), item, steep, weight))
+            own = _counted(own, earlier.item, f32(0), weight)
         weight, steep, pause = weight * NEAR_FALL, steep * NEXT_FALL, earlier.pause
+    _store(m.covisits[item], own)

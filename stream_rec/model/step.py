@@ -92,8 +92,14 @@ def _products(m: Tables, phi: Lanes, at: int) -> Lanes:
 
 
 @inline
-def _score_slots(m: Tables, example: Record, phi: Lanes, slots: int) -> None:
+def _score(m: Tables, index: int, slots: int) -> None:
     """Masks every slot that holds the clicked item or, unless repeats are welcome, one of the context's."""
+    example, out = m.examples[index], gradients_of(m, index)
+    phi, item = load(m.embedded[index].vector), m.items[np.uint32(example.item)]
+    example.by_product = dot(phi, load(item.vector))
+    example.by_score = abs(example.by_product) if m.rules.absolute else example.by_product
+    if m.rules.loss != losses.GRAMIAN:
+        example.by_score += item.bias + highest(log(zeros_like(load_at(out, 0, 4)) + example.trend * f32(m.core.items)))
     for at in range(0, slots, LINE):
         items, products = load_at(m.slot_items, at, LINE), _products(m, phi, at)
         masked = (items == example.item) | (lane_numbers(items) > slots - 1 - at)
@@ -101,41 +107,44 @@ def _score_slots(m: Tables, example: Record, phi: Lanes, slots: int) -> None:
             for back in range(CONTEXT):
                 masked |= items == example.context[back]
         scores = (magnitude(products) if m.rules.absolute else products) + load_at(m.slot_offsets, at, LINE)
-        store(m.slot_scores, where(masked, MASKED, scores), at)
+        store(out, where(masked, MASKED, scores), at)
 
 
 @inline
-def _take_gradient(m: Tables, index: int, slots: int) -> Any:
+def _pull(m: Tables, index: int, slots: int) -> None:
+    """From dL/ds to dL/dphi."""
     example, embedded, out = m.examples[index], m.embedded[index], gradients_of(m, index)
-    phi, item = load(embedded.vector), m.items[example.item]
-    product, phi_squared = dot(phi, load(item.vector)), dot(phi, phi)
-    clicked = abs(product) if m.rules.absolute else product
-    if m.rules.loss != losses.GRAMIAN:
-        clicked += item.bias + highest(log(zeros_like(load_at(out, 0, 4)) + example.trend * f32(m.core.items)))
-    _score_slots(m, example, phi, slots)
-    loss, own = losses.gradients(m, clicked, slots, out)
-    if m.core.trained % WATCH_EVERY == 0 and index == 0:
-        health.watch_negatives(m, slots, out)
+    phi = load(embedded.vector)
+    phi_squared = dot(phi, phi)
     for at in range(0, slots, LINE):
         by_score = load_at(out, at, LINE) * example.weight
         store(m.slot_biases, load_at(m.slot_biases, at, LINE) + by_score, at)
         store(m.slot_squares, load_at(m.slot_squares, at, LINE) + by_score * by_score * phi_squared, at)
         store(out, where(_products(m, phi, at) < 0, 0 - by_score, by_score) if m.rules.absolute else by_score, at)
-    example.by_score = own = own * example.weight
-    example.by_product = own = -own if m.rules.absolute and product < 0 else own
-    pull = own * load(item.vector)
+    example.by_score = own = example.by_score * example.weight
+    example.by_product = own = -own if m.rules.absolute and example.by_product < 0 else own
+    pull = own * load(m.items[np.uint32(example.item)].vector)
     for slot in range(slots):
         pull += out[slot] * load(m.items[np.uint32(m.slot_items[slot])].vector)
     store(embedded.pull, pull)
-    return loss
 
 
 @inline
 def take_gradients(m: Tables, slots: int) -> Any:
-    """Gives the first example's loss."""
+    """Gives the first example's loss. Each stage is a chain of waits, which the processor overlaps across examples.
+
+    An example's `by_score`, `by_product` and slots first hold the scores themselves, and then the gradients by them.
+    """
     loss = f32(0)
+    for index in range(m.rules.batch):
+        _score(m, index, slots)
     for index in range(m.rules.batch - 1, -1, -1):
-        loss = _take_gradient(m, index, slots)
+        loss, own = losses.gradients(m, m.examples[index].by_score, slots, gradients_of(m, index))
+        m.examples[index].by_score = own
+    if m.core.trained % WATCH_EVERY == 0:
+        health.watch_negatives(m, slots, gradients_of(m, 0))
+    for index in range(m.rules.batch):
+        _pull(m, index, slots)
     if m.rules.loss == losses.GRAMIAN:
         loss += gramian.add_gravity(m, m.examples[0].weight)
     return loss

@@ -65,7 +65,6 @@ class Tables(Bundle):
     slot_kinds: Array
     slot_offsets: Array
     slot_draws: Array
-    slot_scores: Array
     slot_gradients: Array
     slot_biases: Array
     slot_squares: Array
@@ -137,7 +136,7 @@ def slot_arrays(slots: int, batch: int) -> dict[str, Array]:
     return {
         "slot_items": allocate(slots, "i4"),
         "slot_kinds": allocate(slots, "i4"),
-        **{f"slot_{name}": allocate(slots, "f4") for name in ("offsets", "draws", "scores")},
+        **{f"slot_{name}": allocate(slots, "f4") for name in ("offsets", "draws")},
         "slot_gradients": allocate(slots * batch, "f4"),
         "slot_biases": allocate(slots, "f4"),
         "slot_squares": allocate(slots, "f4"),

@@ -11,7 +11,7 @@ from stream_rec.model.clock import DAY
 from stream_rec.model.layout import LEAD_IN, NONE
 from stream_rec.model.losses import choice as losses
 from stream_rec.model.samplers import choice as samplers
-from stream_rec.model.tables import Array, Tables, allocate, scratch_arrays, stored_arrays
+from stream_rec.model.tables import Array, Tables, allocate, resized, scratch_arrays, stored_arrays
 from stream_rec.ranking import blend
 from stream_rec.settings.model import ModelSettings
 
@@ -19,7 +19,7 @@ MAX_LIST = 10_000
 """Ids in one list of a query."""
 BELIEVABLE_FUTURE = 5 * 365 * DAY
 NEGATIVES_AN_EXAMPLE, LARGEST_BATCH = 2, 8
-LEAST_SORT_PERIOD = 32_768
+LEAST_SORT_PERIOD = 131_072
 
 
 def _batch(settings: ModelSettings) -> int:
@@ -43,7 +43,8 @@ def build_tables(settings: ModelSettings, stored: dict[str, Array] | None, train
         core["history_end"], m.window[:] = LEAD_IN, NONE
         m.histories = allocate(LEAD_IN, m.histories.dtype)
     if len(m.examples) != batch:
-        m.examples, core["pending"] = allocate(batch, m.examples.dtype), 0
+        core["pending"] = min(int(core["pending"]), batch - 1)
+        m.examples = resized(m.examples, batch, int(core["pending"]))
     if settings.loss == "gramian" and not len(m.gramians):
         m.gramians = allocate(2 * dim, m.gramians.dtype)
     _set_rules(m, settings, train)

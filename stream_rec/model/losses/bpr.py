@@ -15,7 +15,7 @@ def push_below(m: Tables, bar: Any, weight: Any, slots: int, out: Array) -> tupl
     """weight * sum_j ln(1 + exp(s_j - bar)), and its derivative by the bar."""
     loss, pushed = f32(0), f32(0)
     for at in range(0, slots, LINE):
-        scores = load_at(m.slot_scores, at, LINE)
+        scores = load_at(out, at, LINE)
         weights = where(scores > MASKED, weight, 0)
         push = weights * sigmoid(scores - bar)
         store(out, push, at)

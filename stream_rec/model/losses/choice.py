@@ -12,6 +12,7 @@ CODES = {"softmax": SOFTMAX, "full-softmax": FULL_SOFTMAX, "bpr": BPR, "logistic
 
 @inline
 def gradients(m: Tables, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
+    """Turns the slots' scores in `out` into dL/ds_j. Gives the loss, and dL/ds_i."""
     if m.rules.loss == BPR:
         return bpr.gradients(m, clicked, slots, out)
     if m.rules.loss == LOGISTIC:

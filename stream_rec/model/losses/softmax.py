@@ -16,10 +16,10 @@ MASKED = -1e30
 def gradients(m: Tables, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
     peak = clicked
     for at in range(0, slots, LINE):
-        peak = max(peak, highest(load_at(m.slot_scores, at, LINE)))
+        peak = max(peak, highest(load_at(out, at, LINE)))
     own, others = highest(exp(zeros_like(load_at(out, 0, 4)) + (clicked - peak))), f32(0)
     for at in range(0, slots, LINE):
-        scores = load_at(m.slot_scores, at, LINE)
+        scores = load_at(out, at, LINE)
         mass = where(scores > MASKED, exp(scores - peak) / load_at(m.slot_draws, at, LINE), 0)
         store(out, mass, at)
         others += total(mass)
