@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_rec.events import MAX_ID_BYTES
 from stream_rec.jit import inline, lean_kernel
+from stream_rec.limits import memory_limit
 from stream_rec.model import ids, layout, tombstones
 from stream_rec.model.losses.choice import FULL_SOFTMAX
 from stream_rec.model.tables import Array, Tables, allocate, resized, slot_arrays
@@ -16,6 +17,7 @@ _LEADERS = {"user_id_offsets": "users"} | dict.fromkeys(("contexts", "covisits",
 """These grow with another array, as kernels watch the length of that one alone."""
 ID_ROOM = 2 * MAX_ID_BYTES + ids.PADDING
 ROW_ROOM = 2
+GROWTH, LEAST_SPARE = 16, 1024
 CLICK_BYTES = layout.CLICK.itemsize
 USER_BYTES = layout.USER.itemsize + 24
 """With its share of the id table, but without the id's text and the history."""
@@ -31,9 +33,9 @@ def item_bytes(dim: int) -> int:
     return layout.item(dim).itemsize + layout.vector(dim).itemsize + ITEM_BYTES
 
 
-def budget(memory_limit: int) -> int:
+def budget(memory: int) -> int:
     """Bytes for the users, and as many for the items."""
-    return max(16 << 20, int((memory_limit - PROGRAM_BYTES) * STATE_SHARE / 2))
+    return max(16 << 20, int((memory - PROGRAM_BYTES) * STATE_SHARE / 2))
 
 
 @inline
@@ -105,8 +107,20 @@ def lengths_in_use(m: Tables) -> dict[str, tuple[int, int]]:
 
 
 def reserve(m: Tables, name: str, used: int, more: int) -> None:
-    if used + more > len(array := getattr(m, name)):
-        setattr(m, name, resized(array, 4 * (used + more) + 1024, used))
+    """Queries wait while an array is copied, so the large ones take few steps, the last of them to their limit."""
+    if (needed := used + more) > len(array := getattr(m, name)):
+        longest = _longest(m, name)
+        size = longest + 2 * more if used < longest else 4 * needed + LEAST_SPARE
+        while size // GROWTH >= needed + LEAST_SPARE:
+            size //= GROWTH
+        setattr(m, name, resized(array, size, used))
+
+
+def _longest(m: Tables, name: str) -> int:
+    """What the limits allow; 0 for an array that has no limit of its own."""
+    rules = m.rules
+    limits = {"users": rules["max_users"], "items": rules["max_items"], "histories": rules["user_bytes"] // CLICK_BYTES}
+    return min(int(limits.get(name, 0)), memory_limit() // 4 // int(getattr(m, name).itemsize))
 
 
 def reserve_slots(m: Tables, name: str, entries: int) -> None:
