@@ -13,6 +13,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from consumers.kafka.client import Clients
 from consumers.kafka.cluster import Key
 from stream_rec.errors import StreamRecError
+from stream_rec.limits import memory_limit
 from stream_rec.nuisance import Nuisance
 from stream_rec.settings.kafka import KafkaSettings
 
@@ -44,8 +45,9 @@ class Fetcher:
         self._closed = False
         self._keepsakes: list[Message] = []
         prefetch = settings.prefetch_mb * _MEGABYTE
-        # The client checks its limits between fetches, and a compressed fetch can grow tenfold.
-        fetch = max(prefetch // 8, _MEGABYTE)
+        # The merge waits until fetches have reached every partition, so they are large if memory allows. But the client
+        # checks its limits only between them, and a compressed one can take fifty times its size as messages.
+        fetch = max(min(prefetch, memory_limit() // 512), _MEGABYTE)
         # One round of fetches has to fit in the merge, but a partition whose batches exceed its limit is starved.
         each = settings.merge_events * _FETCHED_BYTES_A_MERGED_MESSAGE // max(partitions, 1)
         defaults = {
