@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_rec.events import EventBatch
+from stream_rec.ranking.kmeans import k_means
 from stream_rec.recommender import Recommender
 
 
@@ -28,6 +29,7 @@ def warm_up(dim: int = 64) -> None:
     earlier.bury(model.tombstones())
     model.apply(_one_click())
     model.export().index_inputs()
+    k_means(np.eye(2, dtype=np.float32), np.arange(2), 1)
 
 
 if __name__ == "__main__":

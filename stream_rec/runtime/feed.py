@@ -9,7 +9,7 @@ from stream_rec.runtime.workers import Workers
 from stream_rec.source import Delivery, Lag, Position, Reading, Source, open_source
 
 POLL_SECONDS = 0.5
-_DELIVERIES_AHEAD = 4
+_DELIVERIES_AHEAD = 8
 _PATIENCE = 4
 
 

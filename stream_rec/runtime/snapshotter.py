@@ -83,7 +83,8 @@ class Snapshotter:
                 return
             with self._metrics.stage("export"):
                 checkpoint = self._learner.checkpoint(last)
-            self._state.save(checkpoint, self._learner.model.use_index, may_remove=not self._rollback_waits())
+            use_index = self._learner.model.use_index
+            self._state.save(checkpoint, use_index, may_remove=not self._rollback_waits(), spare_core=last)
             self._feed.commit(checkpoint.ledger.position)
 
     def _prune(self) -> None:
