@@ -38,6 +38,10 @@ class Partition:
         return int(chunks[0].offsets[chunks[0].delivered]) if chunks else self.fetched
 
     @property
+    def to_goal(self) -> int:
+        return max(self.goal - self.fetched, 0)
+
+    @property
     def done(self) -> bool:
         return self.stops_at_goal and self.fetched >= self.goal
 

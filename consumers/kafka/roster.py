@@ -61,7 +61,7 @@ class Roster:
             if not span.start <= start <= span.stop:
                 self._recover(partition, span, survey.topic_ids[key.topic])
         self._reader.partitions = known | adopted
-        waiting = sum(max(each.goal - each.fetched, 0) for each in adopted.values())
+        waiting = sum(each.to_goal for each in adopted.values())
         topics = ", ".join(dict.fromkeys(key.topic for key in adopted))
         log.info("reading %d partitions of %s, with %d offsets to catch up on", len(adopted), topics, waiting)
 

@@ -9,12 +9,13 @@ from consumers.decoder import Decoder
 from consumers.kafka.bookmarks import Bookmarks
 from consumers.kafka.chunk import Refused
 from consumers.kafka.client import Address, Clients
-from consumers.kafka.cluster import Cluster, Key, Survey, Unreachable, Watcher
+from consumers.kafka.cluster import Cluster, Key, Survey, Unreachable
 from consumers.kafka.dead_letters import DeadLetters
 from consumers.kafka.fetcher import Fetcher
 from consumers.kafka.merge import merge
 from consumers.kafka.reader import OFFSET_REFUSED, Reader
 from consumers.kafka.roster import Roster
+from consumers.kafka.watcher import Watcher
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.nuisance import Nuisance
 from stream_rec.source import Delivery, Lag, Position, Reading, Rejection
@@ -49,12 +50,14 @@ class KafkaSource:
         self._roster = Roster(address.topics, cluster, self._bookmarks, self._reader, reading.until_end)
         self._watcher = Watcher(cluster, settings.refresh_seconds, survey)
         try:
-            self._roster.update(survey) if survey else self._watcher.hurry()
+            if survey:
+                self._roster.update(survey)
+            else:
+                self._watcher.hurry()
         except BaseException:
             self.close()
             raise
-        waiting = (max(each.goal - each.fetched, 0) for each in self._reader.partitions.values())
-        self._total = sum(waiting) if survey else None
+        self._total = sum(each.to_goal for each in self._reader.partitions.values()) if survey else None
 
     def poll(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
@@ -67,6 +70,8 @@ class KafkaSource:
                 return self._hand_over(self._held, left)
             for notice in self._reader.read(left):
                 self._heed_error(notice)
+            if any(each.lost_since is not None for each in self._reader.partitions.values()):
+                self._watcher.hurry()
             if time.monotonic() >= deadline:
                 break
         return None

@@ -71,7 +71,7 @@ class Admission:
         self._batch_thread.shutdown(wait=False, cancel_futures=True)
 
     def _keep(self, queries: "Queries", since: float) -> None:
-        turns = queries._ranker().turns
+        turns = queries.turns()
         turns.__enter__()
         now = perf_counter()
         self._kept, self._kept_until = turns, now + _QUERY_TIME_FOR_TRAINING_TIME * (now - since)

@@ -18,6 +18,7 @@ from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import ITEMS, USERS
 from stream_rec.ranking.ranker import Question, Ranker
 from stream_rec.ranking.vectors import item_vectors, query_vectors
+from stream_rec.turns import Turns
 
 MAX_K = 1000
 MAX_USERS = 100_000
@@ -44,6 +45,10 @@ class Queries(ABC):
     @abstractmethod
     def _ranker(self) -> Ranker:
         """Called once a query, so that an answer never mixes two snapshots."""
+
+    def turns(self) -> Turns:
+        """Whoever holds it keeps training waiting, and can ask several questions in a row."""
+        return self._ranker().turns
 
     def recommend(
         self, user: Id | None = None, k: int = 20, *, recent: Iterable[Id] = (), **filters: Unpack[Filters]

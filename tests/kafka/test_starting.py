@@ -7,7 +7,8 @@ import pytest
 
 from consumers.kafka.bookmarks import Bookmarks
 from consumers.kafka.client import Clients
-from consumers.kafka.cluster import Cluster, Watcher
+from consumers.kafka.cluster import Cluster
+from consumers.kafka.watcher import Watcher
 from stream_rec.settings.kafka import KafkaSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading

@@ -1,13 +1,12 @@
 """A real S3 server, SeaweedFS, on loopback."""
 
 import json
-import socket
 import subprocess
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 
-from tests.support.broker import eventually
+from tests.support.broker import eventually, free_ports
 from tests.support.programs import program
 
 BUCKET = "models"
@@ -18,11 +17,6 @@ _PORTS = [f"-{part}.{port}" for part in ("master", "volume", "filer", "s3") for 
 def s3_options(port):
     """With explicit credentials the client never looks for any elsewhere."""
     return {"endpoint": f"http://127.0.0.1:{port}", "access_key_id": KEY, "secret_access_key": SECRET}
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class Described:
 class Schemas:
     def __init__(self, settings: RegistrySettings) -> None:
         assert settings.url
-        given = {name.replace("_", "."): value.get_secret_value() for name, value in settings.properties.items()}
+        given = {name: value.get_secret_value() for name, value in settings.properties.items()}
         try:
             # The source tries again by itself, and must stay able to stop meanwhile.
             options: dict[str, Any] = {"timeout": 5, "max.retries": 0, "url": settings.url.get_secret_value()}
