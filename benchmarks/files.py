@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.simulate import write_log
-from benchmarks.timing import alternate, print_table, seconds
+from benchmarks.timing import alternate, cache_bytecode, print_table, seconds
 from stream_rec import Recommender
 from stream_rec.settings.source import SourceSettings
 from stream_rec.simulator import Shop
@@ -56,13 +56,15 @@ def run(path: Path, events: int) -> float:
 
 @click.command(help=__doc__)
 @click.option("--log", type=click.Path(exists=True, path_type=Path), help="Parquet; default: simulated clicks.")
-@click.option("--events", default=3_000_000, show_default=True, help="At most.")
+@click.option("--events", type=int, help="Default: the whole log, or 3 million simulated clicks.")
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--form", "forms", multiple=True, type=click.Choice([*FORMS]), default=[*FORMS], help="Default: all.")
-def main(log: Path | None, events: int, rounds: int, forms: list[str]) -> None:
+def main(log: Path | None, events: int | None, rounds: int, forms: list[str]) -> None:
+    cache_bytecode()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if log is None:
+            events = events or 3_000_000
             write_log(log := folder / "simulated.parquet", Shop(0, users=max(1, events // 20)), events)
         clicks = pq.read_table(log).slice(0, events)
         pq.write_table(clicks.slice(0, 100), tiny := folder / "tiny.parquet")

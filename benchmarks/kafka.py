@@ -14,10 +14,9 @@ from pathlib import Path
 
 import click
 import faiss
-import psutil
 
 from benchmarks.decode import AVRO, avro, clicks, flat, segment
-from benchmarks.timing import alternate, print_table, seconds
+from benchmarks.timing import alternate, cache_bytecode, print_table, seconds
 from stream_rec.limits import cpu_limit
 from tests.support.broker_kraft import kraft_broker
 from tests.support.faults import ask
@@ -30,7 +29,11 @@ FEW = 1000
 WRITERS = {"flat": flat, "segment": segment, "avro": avro}
 OURS = {"flat": "stream-rec, flat JSON", "segment": "stream-rec, Segment JSON", "avro": "stream-rec, Avro"}
 PEERS = {
-    "flat": {"consume + msgspec + dict + LightFM WARP": "lightfm", "consume only": "consume"},
+    "flat": {
+        "consume + msgspec + dict + LightFM WARP": "lightfm",
+        "the same, consuming while it fits": "overlapped",
+        "consume only": "consume",
+    },
     "segment": {"consume only, Segment JSON": "consume"},
     "avro": {"consume + fastavro only": "fastavro"},
 }
@@ -77,23 +80,13 @@ def contenders(broker, rows, formats, registry):
     return found
 
 
-def idle_share(broker, wait):
-    with (
-        tempfile.TemporaryDirectory() as state,
-        Command("run", broker.url(broker.create_topic(PARTITIONS)), "--state", state) as run,
-    ):
-        process = psutil.Process(run.wait_ready().process.pid)
-        time.sleep(2)
-        return process.cpu_percent(wait)
-
-
 @click.command(help=__doc__)
 @click.option("--log", type=click.Path(exists=True, path_type=Path), help="Parquet; default: simulated clicks.")
 @click.option("--messages", type=int, help="Default: the whole log, or a million simulated clicks.")
 @click.option("--format", "formats", type=click.Choice(list(WRITERS)), multiple=True, default=list(WRITERS))
 @click.option("--rounds", default=3, show_default=True)
-@click.option("--idle", default=10, show_default=True, help="Seconds for which a sidecar's idle CPU is measured.")
-def main(log, messages, formats, rounds, idle):
+def main(log, messages, formats, rounds):
+    cache_bytecode()
     rows = clicks(log, messages or (None if log else 1_000_000))
     with kraft_broker() as broker, running_registry() as registry:
         registry.add("clicks-value", {"schema": json.dumps(AVRO)})
@@ -101,7 +94,6 @@ def main(log, messages, formats, rounds, idle):
         few[OURS[formats[0]]]()  # compiles the kernels if they are not cached
         overheads = alternate(few, 1)
         took = alternate(contenders(broker, rows, formats, registry.url), rounds)
-        idle_percent = idle_share(broker, idle) if idle else None
     ours = took[OURS[formats[0]]]
     print_table(
         ["path", "seconds", "messages a second", "of the first row", "seconds of start-up", "a second without it"],
@@ -111,8 +103,6 @@ def main(log, messages, formats, rounds, idle):
         ),
     )
     print(f"\nEvery snapshot counted exactly {len(rows):,} events, answered another process and opened with FAISS.")
-    if idle:
-        print(f"A sidecar on an idle topic of {PARTITIONS} partitions used {idle_percent:.1f}% of a core.")
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import io
 import json
 import sys
 from array import array
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -46,25 +48,40 @@ def fastavro(job):
             schemaless_reader(io.BytesIO(message.value()[5:]), schema)
 
 
-def lightfm(job):
-    """Its tables cannot grow, so it is told how many users and items will come."""
+def lightfm(job, overlapped=False):
+    """Its tables cannot grow, so it is told how many users and items will come.
+
+    `overlapped`, it goes on consuming while the last events are fitted.
+    """
     import numpy as np
     from lightfm import LightFM
     from scipy.sparse import coo_matrix
 
     model, decoder = LightFM(no_components=64, loss="warp", max_sampled=16), msgspec.json.Decoder(Click)
     users, items, rows, columns = {}, {}, array("i"), array("i")
+    trainer, fitting = ThreadPoolExecutor(1), None
     for messages, last in batches(job):
         clicks = decoder.decode_lines(b"\n".join(map(Message.value, messages)))
         rows.extend([users.setdefault(click.user_id, len(users)) for click in clicks])
         columns.extend([items.setdefault(click.item_id, len(items)) for click in clicks])
         if last or len(rows) >= FIT_EVERY:
             cells = np.ones(len(rows), np.float32), (np.asarray(rows), np.asarray(columns))
-            model.fit_partial(coo_matrix(cells, (job["users"], job["items"])), num_threads=job["threads"])
+            matrix = coo_matrix(cells, (job["users"], job["items"]))
+            if fitting:
+                fitting.result()
+            fitting = trainer.submit(model.fit_partial, matrix, num_threads=job["threads"])
+            if last or not overlapped:
+                fitting.result()
             rows, columns = array("i"), array("i")
     np.savez(Path(job["folder"], "model"), model.user_embeddings, model.item_embeddings, model.item_biases)
     Path(job["folder"], "ids.json").write_bytes(msgspec.json.encode([list(users), list(items)]))
 
 
 if __name__ == "__main__":
-    {"consume": consume, "fastavro": fastavro, "lightfm": lightfm}[sys.argv[1]](json.loads(sys.argv[2]))
+    peers = {
+        "consume": consume,
+        "fastavro": fastavro,
+        "lightfm": lightfm,
+        "overlapped": partial(lightfm, overlapped=True),
+    }
+    peers[sys.argv[1]](json.loads(sys.argv[2]))

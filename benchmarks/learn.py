@@ -1,11 +1,12 @@
 """Times `Recommender.learn` on one core beside LightFM WARP and gensim CBOW, and one event a call beside River.
 
 Ours starts from Python lists of text ids. Each peer gets its own best input, made off the clock: LightFM a sparse
-matrix of integer rows, and gensim each user's clicks as a sentence, with the vocabulary already built.
+matrix of integer rows, and gensim each user's clicks as a line of a file, with the vocabulary already built.
 """
 
 import argparse
 import os
+import tempfile
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -56,10 +57,12 @@ def cbow(clicks: Clicks) -> float:
     sentences = defaultdict(list)
     for user, item in zip(clicks.users, clicks.items, strict=True):
         sentences[user].append(item)
-    corpus = list(sentences.values())
-    model = Word2Vec(vector_size=DIM, negative=NEGATIVES, min_count=1, sample=0, workers=1, epochs=1)
-    model.build_vocab(corpus)
-    return seconds(partial(model.train, corpus, total_examples=len(corpus), epochs=1))
+    with tempfile.NamedTemporaryFile("w") as corpus:
+        corpus.writelines(" ".join(sentence) + "\n" for sentence in sentences.values())
+        corpus.flush()
+        model = Word2Vec(vector_size=DIM, negative=NEGATIVES, min_count=1, sample=0, workers=1, epochs=1)
+        model.build_vocab(corpus_file=corpus.name)
+        return seconds(partial(model.train, corpus_file=corpus.name, total_words=len(clicks.items), epochs=1))
 
 
 def ours_singly(clicks: Clicks) -> float:

@@ -8,7 +8,7 @@ import time
 
 import psutil
 
-from benchmarks.timing import alternate, print_table, seconds
+from benchmarks.timing import alternate, cache_bytecode, print_table, seconds
 from stream_rec.simulator import Shop
 from tests.support.broker_choice import open_broker
 from tests.support.service import Command, get, messages
@@ -39,6 +39,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--idle-seconds", type=float, default=20)
     arguments = parser.parse_args()
+    cache_bytecode()
     with open_broker() as broker, tempfile.TemporaryDirectory() as state:
         topic = broker.create_topic(12)
         broker.produce(topic, messages(Shop().clicks(50_000)))

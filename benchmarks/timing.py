@@ -1,8 +1,10 @@
 """Timing that every benchmark shares: alternating runs, medians and a markdown table."""
 
+import compileall
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 
 def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
@@ -21,6 +23,12 @@ def alternate(contenders: Mapping[str, Callable[[], float]], rounds: int = 3) ->
         for name, contender in contenders.items():
             figures[name].append(contender())
     return {name: statistics.median(runs) for name, runs in figures.items()}
+
+
+def cache_bytecode() -> None:
+    """As pip does on installing. A checkout that Python may not write to would be compiled again at every start."""
+    for package in ("stream_rec", "consumers"):
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
