@@ -14,10 +14,10 @@ import yaml
 
 from stream_rec.metrics.catalogue import METRICS, PREFIX
 from stream_rec.simulator import Shop
-from tests.support.broker import eventually
+from tests.support.broker import eventually, free_ports
 from tests.support.kubernetes import CHARTS, LEAST, REPLICAS, TRAINER, Pod, helm, render
 from tests.support.programs import program
-from tests.support.s3 import BUCKET, free_ports, s3_options, s3_server
+from tests.support.s3 import BUCKET, s3_options, s3_server
 from tests.support.service import FIRST_COMPILE_SECONDS, get, message, messages, metric
 from tests.support.serving import client_for, status_of
 

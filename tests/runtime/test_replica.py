@@ -6,8 +6,7 @@ import pytest
 from stream_rec import InputError
 from stream_rec.runtime.replica import Replica
 from stream_rec.runtime.sidecar import Sidecar
-from tests.support.broker import eventually
-from tests.support.s3 import free_ports
+from tests.support.broker import eventually, free_ports
 from tests.support.service import Command, get, local_settings, message, messages, metric, running
 from tests.support.states import flip_bit, trainer
 

@@ -9,7 +9,8 @@ from stream_rec import InputError, Snapshot
 from stream_rec.snapshot.errors import StoreError
 from stream_rec.snapshot.lease import Lease, LeaseError
 from stream_rec.snapshot.store import open_store
-from tests.support.s3 import free_ports, s3_options
+from tests.support.broker import free_ports
+from tests.support.s3 import s3_options
 from tests.support.states import flip_bit, trainer
 
 NEVER = threading.Event()

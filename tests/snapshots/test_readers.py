@@ -14,8 +14,8 @@ from stream_rec import InputError, Snapshot, StreamRecError
 from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.errors import StoreError
 from stream_rec.snapshot.store import key_of, open_store
-from tests.support.broker import eventually
-from tests.support.s3 import SECRET, free_ports, s3_options
+from tests.support.broker import eventually, free_ports
+from tests.support.s3 import SECRET, s3_options
 from tests.support.states import trainer
 
 
