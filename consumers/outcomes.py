@@ -70,12 +70,27 @@ class Decoded:
     """What the parser said of the messages that it refused."""
     explanations: Mapping[Outcome, str]
 
-    def tally(self, start: int = 0, stop: int | None = None) -> Tally:
-        return tally_of(self.outcomes[start:stop])
+    def rows_of(self, start: int, stop: int) -> slice:
+        """The events of these messages."""
+        return slice(*self.origins.searchsorted(np.array([start, stop], self.origins.dtype)).tolist())
 
-    def rejections(self, start: int = 0, stop: int | None = None) -> list[tuple[int, str, str]]:
+    def part(self, start: int, stop: int) -> "Decoded":
+        """These messages alone. It keeps none of the others' memory alive."""
+        if stop - start == len(self.outcomes):
+            return self
+        rows = self.rows_of(start, stop)
+        events = EventBatch.concat([self.events[rows], EventBatch.empty()])
+        outcomes = self.outcomes[start:stop].copy()
+        rejected = np.flatnonzero(outcomes >= FIRST_REJECTION).tolist()
+        errors = {at: self.errors.get(start + at, "") for at in rejected}
+        return Decoded(events, self.origins[rows] - start, outcomes, errors, self.explanations)
+
+    def tally(self) -> Tally:
+        return tally_of(self.outcomes)
+
+    def rejections(self) -> list[tuple[int, str, str]]:
         """The index, reason and detail of each rejected message."""
-        indexes = start + np.flatnonzero(self.outcomes[start:stop] >= FIRST_REJECTION)
+        indexes = np.flatnonzero(self.outcomes >= FIRST_REJECTION)
         outcomes = map(Outcome, self.outcomes[indexes].tolist())
         return [
             (index, outcome.name.lower(), self.errors.get(index) or self.explanations[outcome])

@@ -31,7 +31,7 @@ def merge(backlogs: Collection[Backlog], horizon: int) -> Merged:
     parts, turns, outcomes, refused = [], [], [], []
     for backlog, chunk, stop in runs:
         decoded, start = chunk.decoded, chunk.delivered
-        rows = slice(*decoded.origins.searchsorted(np.array([start, stop], decoded.origins.dtype)).tolist())
+        rows = decoded.rows_of(start, stop)
         parts.append(decoded.events[rows])
         turns.append(chunk.turns[decoded.origins[rows]])
         outcomes.append(decoded.outcomes[start:stop])

@@ -5,12 +5,15 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import reduce
+from operator import iadd
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message
 
 from consumers.decoder import Decoder, DecoderPaused
 from consumers.kafka.bookmarks import Bookmarks
-from consumers.kafka.chunk import Chunk, offsets_of, without_overlap
+from consumers.kafka.chunk import Chunk, Numbers, offsets_of, without_overlap
 from consumers.kafka.cluster import Key
 from consumers.kafka.fetcher import Fetcher
 from consumers.kafka.merge import NO_HORIZON
@@ -24,6 +27,15 @@ OFFSET_REFUSED = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _BATCH = 8192
 _BURST = 256
 """A batch this large may be part of a backlog on other partitions too."""
+
+
+class _Run(NamedTuple):
+    """One partition's messages in a batch, and the offset to go on from."""
+
+    partition: Partition
+    messages: list[Message]
+    offsets: Numbers
+    fetched: int
 
 
 class Reader:
@@ -47,10 +59,8 @@ class Reader:
                 burst = sum(map(len, self._records.values())) >= _BURST
                 self._update_ends(list(self.partitions if burst else self._records))
             try:
-                for key in list(self._records):
-                    if (partition := self.partitions.get(key)) and partition.fetching:
-                        self._decode(partition, self._records[key])
-                    self._records.pop(key, None)
+                for topic in dict.fromkeys(key.topic for key in self._records):
+                    self._decode(topic)
             except DecoderPaused as cause:
                 self._paused.report(cause)
                 time.sleep(seconds)
@@ -112,21 +122,35 @@ class Reader:
             if (end := self._fetcher.known_end(partition.key)) > partition.end:
                 partition.end, partition.drained = end, False
 
-    def _decode(self, partition: Partition, messages: list[Message]) -> None:
+    def _decode(self, topic: str) -> None:
+        """All its partitions in one call, which has a fixed cost. The records stay if the decoder is paused."""
+        keys = [key for key in self._records if key.topic == topic]
+        runs = [run for key in keys if (run := self._wanted(key)) is not None]
+        if messages := reduce(iadd, (run.messages for run in runs), list[Message]()):
+            decoded = self._decoders[topic].decode(messages)
+        start = 0
+        for partition, own, offsets, fetched in runs:
+            if own:
+                part = decoded.part(start, start := start + len(own))
+                part = without_overlap(part, offsets, self._bookmarks.overlap(partition.key))
+                partition.backlog.append(Chunk(own, offsets, part))
+                partition.stamp = own[-1].timestamp()[1] / 1000
+            partition.fetched, partition.drained, partition.silence = fetched, False, 0.0
+        for key in keys:
+            self._records.pop(key, None)
+
+    def _wanted(self, key: Key) -> _Run | None:
+        partition, messages = self.partitions.get(key), self._records[key]
+        if partition is None or not partition.fetching:
+            return None
         offsets = offsets_of(messages)
         if offsets[0] < partition.fetched:  # the client has gone back, so this may be another topic of the same name
             self._lose(partition)
-            return
-        fetched = int(offsets[-1]) + 1
-        if partition.stops_at_goal and fetched > partition.goal:
-            count, fetched = int(offsets.searchsorted(partition.goal)), partition.goal
-            messages, offsets = messages[:count], offsets[:count]
-        if messages:
-            decoded = self._decoders[partition.key.topic].decode(messages)
-            decoded = without_overlap(decoded, offsets, self._bookmarks.overlap(partition.key))
-            partition.backlog.append(Chunk(messages, offsets, decoded))
-            partition.stamp = messages[-1].timestamp()[1] / 1000
-        partition.fetched, partition.drained, partition.silence = fetched, False, 0.0
+            return None
+        if partition.stops_at_goal and offsets[-1] >= partition.goal:
+            count = int(offsets.searchsorted(partition.goal))
+            return _Run(partition, messages[:count], offsets[:count], partition.goal)
+        return _Run(partition, messages, offsets, int(offsets[-1]) + 1)
 
     def _lose(self, partition: Partition) -> None:
         """It is not read again until a survey has said where from."""

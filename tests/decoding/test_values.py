@@ -94,10 +94,10 @@ def test_each_limit_admits_up_to_its_bound_and_rejects_beyond(within, beyond, re
 
 def test_counts_and_rejections_can_be_had_for_any_part_of_a_batch():
     decoded = decode([click(), b"{", None, click(event_type="impression"), click(user=None), click()])
-    tally = decoded.tally(1, 5)
+    tally = decoded.part(1, 5).tally()
     assert (tally.accepted, tally.ignored) == (0, {"tombstone": 1, "event_type": 1})
     assert tally.rejected == {"malformed": 1, "no_user": 1}
-    assert decoded.rejections(2, 6) == [(4, "no_user", "no id at user_id")]
+    assert decoded.part(2, 6).rejections() == [(2, "no_user", "no id at user_id")]
     assert decoded.origins.tolist() == [0, 5]
 
 
