@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from consumers.fields import json_syntax as syntax
-from consumers.fields.json_syntax import Text, after_space, after_value
+from consumers.fields.json_syntax import Text, after_space, after_value, byte
 from consumers.fields.mixed import MixedValues
 from consumers.fields.objects import DictValues
 from consumers.fields.packed import Packed
@@ -112,7 +112,7 @@ def _number_of_name(text: Text, start: int, size: int, names: Text, offsets: Int
     for number in range(len(offsets) - 1):
         if offsets[number + 1] - offsets[number] == size:
             same = 0
-            while same < size and text[start + same] == names[offsets[number] + same]:
+            while same < size and byte(text, start + same) == names[offsets[number] + same]:
                 same += 1
             if same == size:
                 return number
@@ -125,18 +125,18 @@ def _find_members(text: Text, spans: Spans, names: Text, offsets: Integers, memb
     for row in range(len(spans)):
         end = spans[row, 1]
         at = after_space(text, spans[row, 0], end)
-        at = after_space(text, at + 1, end) if text[at] == syntax.OPEN_OBJECT else end + 1
-        more = text[at] != syntax.CLOSE_OBJECT
+        at = after_space(text, at + 1, end) if byte(text, at) == syntax.OPEN_OBJECT else end + 1
+        more = byte(text, at) != syntax.CLOSE_OBJECT
         while more and at < end:
             closing, start = syntax.after_name(text, at, end)
             number, at = _number_of_name(text, at + 1, closing - at - 1, names, offsets), after_value(text, start, end)
             if number >= 0:
                 members[number, row, 0], members[number, row, 1] = start, at
             at = after_space(text, at, end)
-            more = text[at] == syntax.COMMA
+            more = byte(text, at) == syntax.COMMA
             if more:
                 at = after_space(text, at + 1, end)
-        sure[row] = at < end and text[at] == syntax.CLOSE_OBJECT and after_space(text, at + 1, end) == end
+        sure[row] = at < end and byte(text, at) == syntax.CLOSE_OBJECT and after_space(text, at + 1, end) == end
         for number in range(0 if sure[row] else len(members)):
             members[number, row, 0] = members[number, row, 1] = 0
 
@@ -147,9 +147,9 @@ def _find_elements(text: Text, spans: Spans, rows: Integers, elements: Spans) ->
     count = 0
     for row in range(len(spans)):
         at, end = spans[row, 0], spans[row, 1]
-        if at < end and text[at] == syntax.OPEN_LIST:
+        if at < end and byte(text, at) == syntax.OPEN_LIST:
             at, end = after_space(text, at + 1, end), end - 1
-        elif text[at] == ord("n"):
+        elif byte(text, at) == ord("n"):
             continue
         while at < end:
             stop = after_value(text, at, end)
@@ -165,17 +165,17 @@ def _classify(text: Text, spans: Spans, kinds: NDArray[np.uint8], numbers: Integ
     size = widest = 0
     for row in range(len(spans)):
         start, end = spans[row, 0], spans[row, 1]
-        digits, number = start + (text[start] == syntax.MINUS), 0
-        if start == end or text[start] == ord("n"):
+        digits, number = start + (byte(text, start) == syntax.MINUS), 0
+        if start == end or byte(text, start) == ord("n"):
             kind = _NULL
-        elif text[start] == syntax.QUOTE:
+        elif byte(text, start) == syntax.QUOTE:
             kind = _TEXT if syntax.after_plain(text, start + 1, end) == end - 1 else _OTHER
-        elif syntax.after_digits(text, digits, end) != end or (digits > start and text[digits] == syntax.ZERO):
+        elif syntax.after_digits(text, digits, end) != end or (digits > start and byte(text, digits) == syntax.ZERO):
             kind = _OTHER
         else:
             kind = _INTEGER if end - digits <= _INTEGER_DIGITS else _TEXT
             for at in range(digits, end):
-                number = 10 * number + (text[at] - syntax.ZERO)
+                number = 10 * number + (byte(text, at) - syntax.ZERO)
         kinds[row], numbers[row] = kind, -number if digits > start else number
         size, widest = size + (end - start) * (kind != _OTHER), max(widest, kind)
     return size, widest
@@ -186,7 +186,7 @@ def _copy_texts(text: Text, spans: Spans, kinds: NDArray[np.uint8], offsets: NDA
     offsets[0] = used = 0
     for row in range(len(spans)):
         if kinds[row] == _INTEGER or kinds[row] == _TEXT:
-            quoted = text[spans[row, 0]] == syntax.QUOTE
+            quoted = byte(text, spans[row, 0]) == syntax.QUOTE
             start, end = spans[row, 0] + quoted, spans[row, 1] - quoted
             for at in range(start, end, _COPIED_AT_ONCE):
                 store(copied, load_at(text, at, _COPIED_AT_ONCE), used + at - start)
