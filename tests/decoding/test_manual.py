@@ -36,7 +36,7 @@ def test_the_example_messages_are_accepted():
 
 def test_the_example_environment_variable_is_read(monkeypatch):
     monkeypatch.setenv(*re.search(r"`(STREAM_REC_\w+)=(.+?)`", MESSAGES).groups())
-    assert load_settings(None, {}).source.registry.properties["basic_auth_user_info"].get_secret_value() == "key:secret"
+    assert load_settings(None, {}).source.registry.properties["basic.auth.user.info"].get_secret_value() == "key:secret"
 
 
 def test_the_plugin_example_runs():
