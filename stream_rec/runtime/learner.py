@@ -53,4 +53,5 @@ class Learner:
         with self._turns:
             if self.ledger is not self._intake.ledger:
                 raise StreamRecError("learning failed in the middle of a batch")
-            return Checkpoint.of(self.model, self._intake.deduplicator.arrays(), self.ledger, blank)
+            state = self.model.lend() if last else self.model.export(blank)
+            return Checkpoint.of(self.model, state, self._intake.deduplicator.arrays(), self.ledger)

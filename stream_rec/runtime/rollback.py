@@ -106,6 +106,9 @@ def _save_again(state: State, request: Rollback) -> None:
         skipped=sorted({*(() if request.unskip else newest.skipped), *request.skip}),
     )
     state.save(
-        Checkpoint.of(model, loaded.recent_event_ids, ledger), model.use_index, parent=target.name, may_remove=False
+        Checkpoint.of(model, model.lend(), loaded.recent_event_ids, ledger),
+        model.use_index,
+        parent=target.name,
+        may_remove=False,
     )
     logger.info("rolled back to snapshot %s", target.name)

@@ -34,8 +34,8 @@ class Checkpoint:
     taken: float
 
     @classmethod
-    def of(cls, model: Recommender, recent_event_ids: Arrays, ledger: Ledger, blank: Arrays | None = None) -> Self:
-        return cls(model.export(blank), model.tombstones(), recent_event_ids, ledger, model.stats(), time.time())
+    def of(cls, model: Recommender, state: ModelState, recent_event_ids: Arrays, ledger: Ledger) -> Self:
+        return cls(state, model.tombstones(), recent_event_ids, ledger, model.stats(), time.time())
 
 
 @dataclass(frozen=True, slots=True)
