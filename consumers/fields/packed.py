@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,6 @@ PADDING = 64
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    column: pa.LargeBinaryArray
     text: NDArray[np.uint8]
     """Followed by PADDING zeros."""
     offsets: NDArray[np.int64]
@@ -21,12 +20,20 @@ class Packed:
 
     @classmethod
     def of(cls, bodies: Sequence[bytes | None]) -> Self:
-        padded = pa.array([*bodies, bytes(PADDING)], pa.large_binary())
-        _, offsets, text = padded.buffers()
-        return cls(padded[:-1], np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int64, len(padded)))
+        pieces: list[Any] = [b"", *bodies, bytes(PADDING)]
+        try:
+            text = b"".join(pieces)
+        except TypeError:
+            return cls.of([body or b"" for body in bodies])
+        return cls(np.frombuffer(text, np.uint8), np.fromiter(map(len, pieces), np.int64, len(bodies) + 1).cumsum())
 
     def is_utf8(self) -> bool:
+        """Each message on its own."""
+        if self.text.max() < 0x80:
+            return True
+        buffers = [None, pa.py_buffer(self.offsets), pa.py_buffer(self.text)]
         try:
-            return bool(self.text.max() < 0x80 or self.column.cast(pa.large_string()))
+            pa.Array.from_buffers(pa.large_string(), len(self.offsets) - 1, buffers).validate(full=True)
         except pa.ArrowInvalid:
             return False
+        return True

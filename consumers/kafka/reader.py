@@ -24,7 +24,7 @@ from stream_rec.settings.kafka import KafkaSettings
 log = logging.getLogger(__name__)
 
 OFFSET_REFUSED = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
-_BATCH = 8192
+_BATCH = 4096
 _BURST = 256
 """A batch this large may be part of a backlog on other partitions too."""
 
