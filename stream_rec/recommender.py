@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 CLICKS_A_TURN = 1024
 """About a millisecond of training, which is then the longest that a query waits."""
-UNDISTURBED, LONG_TURN = 64, 8
+UNDISTURBED, LONG_TURN = 64, 16
 """When no other thread has taken a turn for so many, turns get this much longer: each ends in a wait for the GIL."""
 WORTH_SHARING = 512
 """Fewer clicks are learnt sooner than other threads wake."""

@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 _LINGER_SECONDS = 0.005
 _CLOSE_SECONDS = 3.0
 _MEGABYTE = 1 << 20
-_KEPT_ONE_IN = 256
 _CLIENT_BYTES_A_MESSAGE = 400
 _FETCHED_BYTES_A_MERGED_MESSAGE = 16
 _FIXED = {
@@ -43,7 +42,6 @@ class Fetcher:
         self._refused_commits = Nuisance(log, "Kafka refused the offset commit, which only lag tools will miss")
         self._open = threading.Lock()
         self._closed = False
-        self._keepsakes: list[Message] = []
         prefetch = settings.prefetch_mb * _MEGABYTE
         # The merge waits until fetches have reached every partition, so they are large if memory allows. But the client
         # checks its limits only between them, and a compressed one can take fifty times its size as messages.
@@ -77,8 +75,6 @@ class Fetcher:
         """`first` and what follows it at once: the records by partition, and the client's notices."""
         messages = self._consumer.consume(most - 1, _LINGER_SECONDS)
         messages.insert(0, first)
-        # Or Python would give the batch's memory back to the system, and fault it in again for the next.
-        self._keepsakes = messages[::_KEPT_ONE_IN]
         notices = list(filter(Message.error, messages))
         if notices:
             messages = [message for message in messages if message.error() is None]

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 OFFSET_REFUSED = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _BATCH = 4096
+"""Python gives the memory of a larger one back to the system, and has to fault it in again for the next."""
 _BURST = 256
 """A batch this large may be part of a backlog on other partitions too."""
 
