@@ -68,7 +68,7 @@ def after_plain(text: Text, at: int, end: int) -> int:
     """Passes over what stands for itself in a string."""
     while at < end:
         some = load_at(text, at, _STRIDE)
-        plain = first_true((some == QUOTE) | (some == BACKSLASH) | ((some & 0xE0) == 0))
+        plain: int = first_true((some == QUOTE) | (some == BACKSLASH) | ((some & 0xE0) == 0))
         if plain < _STRIDE:
             return at + plain
         at += _STRIDE
