@@ -39,7 +39,7 @@ class Clicks:
         self.times = table["timestamp"].to_numpy().astype("datetime64[ms]")
 
 
-def ours(clicks: Clicks, **options: str) -> float:
+def ours(clicks: Clicks, **options: object) -> float:
     return seconds(partial(Recommender(**options).learn, clicks.users, clicks.items, clicks.times))
 
 
@@ -89,13 +89,14 @@ def main() -> None:
     parser.add_argument("--events", type=int, help="use only the first")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--methods", action="store_true", help="time every loss and sampler instead")
+    parser.add_argument("--threads", type=int, help="time training on so many cores beside one instead")
     arguments = parser.parse_args()
     if arguments.log:
         table = pq.read_table(arguments.log).slice(0, arguments.events)
     else:
         shop = Shop(0, users=100_000, items=20_000).clicks(arguments.events or 2_000_000)
         table = pa.table({"user_id": shop.users, "item_id": shop.items, "timestamp": shop.times})
-    if hasattr(os, "sched_setaffinity"):
+    if hasattr(os, "sched_setaffinity") and not arguments.threads:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     few = Clicks(table.slice(0, SINGLE_EVENTS))
     ours(few)  # loads the compiled code
@@ -103,6 +104,10 @@ def main() -> None:
         if arguments.methods:
             methods = {" = ".join(*options.items()): partial(ours, **options) for options in METHODS}
             compare(Clicks(table), methods, arguments.rounds)
+        elif threads := arguments.threads:
+            compare(
+                Clicks(table), {f"{threads} threads": partial(ours, threads=threads), "one": ours}, arguments.rounds
+            )
         else:
             compare(Clicks(table), {"stream-rec": ours, "LightFM WARP": warp, "gensim CBOW": cbow}, arguments.rounds)
             compare(few, {"stream-rec, one event a call": ours_singly, "River BiasedMF": river}, arguments.rounds)
