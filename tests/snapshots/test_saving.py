@@ -127,7 +127,6 @@ def test_a_read_only_disk_leaves_the_last_good_snapshot_and_no_litter(tmp_path, 
         assert live.step() > good
 
 
-@pytest.mark.parametrize("spare_core", [False, True])
 def test_only_the_last_checkpoint_shares_the_models_memory(tmp_path):
     with trainer(tmp_path) as live:
         live.step()
@@ -136,6 +135,7 @@ def test_only_the_last_checkpoint_shares_the_models_memory(tmp_path):
             assert np.shares_memory(items, live.model._tables.items) == last
 
 
+@pytest.mark.parametrize("spare_core", [False, True])
 @pytest.mark.parametrize("full", [False, True])
 def test_diverged_weights_are_not_saved_and_no_room_is_made_for_them(tmp_path, monkeypatch, spare_core, full):
     with trainer(tmp_path) as live:
