@@ -95,5 +95,18 @@ class TableValues:
         return column
 
     def objects(self) -> list[Any]:
-        objects: list[Any] = self._column.to_pylist(maps_as_pydicts="lossy")
+        try:
+            objects: list[Any] = self._column.to_pylist(maps_as_pydicts="lossy")
+        except (ValueError, OverflowError):  # a datetime holds no nanoseconds, and no year past 9999
+            objects = self._column.cast(_times_as_text(self._column.type)).to_pylist(maps_as_pydicts="lossy")
         return objects
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_times_as_text(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pa.types.is_list(kind):
+        return pa.list_(_times_as_text(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) or pa.types.is_date(kind) or pa.types.is_time(kind) else kind

@@ -9,6 +9,8 @@ import termios
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
@@ -100,6 +102,17 @@ def test_a_model_in_which_nothing_expires_can_be_read_back(tmp_path):
     with Command("run", log, "--state", tmp_path, "--set=model.user_days=inf", "--set=model.item_days=inf") as command:
         assert command.process.wait() == 0, command.log()
     assert "mug" in run("trending", tmp_path).stdout
+
+
+def test_a_run_learns_parquet_times_that_have_nanoseconds(tmp_path):
+    """In a process of its own, where Arrow has no pandas to hand them to."""
+    times = pa.array([1_700_000_000_123_456_789] * 2, pa.timestamp("ns"))
+    table = pa.table({"user_id": ["ada", None], "item_id": ["mug", "pan"], "timestamp": times})
+    pq.write_table(table, log := tmp_path / "clicks.parquet")
+    with Command("run", log, "--state", tmp_path) as command:
+        assert command.process.wait() == 0, command.log()
+    summary = json.loads(run("inspect", tmp_path, "--json").stdout)
+    assert (summary["events"], summary["rejected"]) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,19 @@ def test_bad_rows_are_counted_and_kept_with_their_place(tmp_path):
     assert found == {("clicks.csv", *detail) for detail in details}
 
 
+@pytest.mark.parametrize("zone", [None, "UTC"])
+def test_a_parquet_time_past_the_year_9999_spoils_only_its_own_row(tmp_path, zone):
+    times = pa.array([NOON * 1000, NOON * 10**6], pa.timestamp("us", zone))
+    nested = pa.MapArray.from_arrays([0, 1, 2], ["a", "b"], pa.ListArray.from_arrays([0, 1, 2], times))
+    table = pa.table({"user_id": ["u", "far"], "item_id": ["i", "j"], "timestamp": times, "unmapped": nested})
+    pq.write_table(table, path := tmp_path / "clicks.parquet")
+    (delivery,) = deliveries(path)
+    assert delivery.events.times.tolist() == [NOON]
+    assert [(found.reason, json.loads(found.value)["user_id"]) for found in delivery.rejections] == [
+        ("bad_time", "far")
+    ]
+
+
 def test_a_bad_json_line_is_kept_whole_and_spoils_no_other(tmp_path):
     (delivery,) = read(tmp_path, 'oops\n{"user_id":\n' + LINES, "clicks.jsonl")
     assert [(found.offset, found.value) for found in delivery.rejections] == [(0, b"oops"), (1, b'{"user_id":')]
