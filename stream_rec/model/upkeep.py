@@ -20,6 +20,8 @@ MAX_LIST = 10_000
 BELIEVABLE_FUTURE = 5 * 365 * DAY
 NEGATIVES_AN_EXAMPLE, LARGEST_BATCH = 2, 8
 LEAST_SORT_PERIOD = 131_072
+MOST_ROWS = 2**31
+"""A row's number is an int32."""
 
 
 def _batch(settings: ModelSettings) -> int:
@@ -43,6 +45,7 @@ def build_tables(settings: ModelSettings, stored: dict[str, Array] | None, train
         core["history_end"], m.window[:] = LEAD_IN, NONE
         m.histories = allocate(LEAD_IN, m.histories.dtype)
     if len(m.examples) != batch:
+        core["trained"] = core["trained"] * len(m.examples) // batch  # it counts mini-batches
         core["pending"] = min(int(core["pending"]), batch - 1)
         m.examples = resized(m.examples, batch, int(core["pending"]))
     if settings.loss == "gramian" and not len(m.gramians):
@@ -66,8 +69,8 @@ def _set_rules(m: Tables, settings: ModelSettings, train: bool) -> None:
         room.USER_BYTES + room.USUAL_USER_EXTRA,
         room.item_bytes(settings.dim) + room.USUAL_ITEM_EXTRA,
     )
-    rules["max_users"] = settings.max_users or budget // user_size
-    rules["max_items"] = settings.max_items or budget // item_size
+    rules["max_users"] = min(MOST_ROWS, settings.max_users or budget // user_size)
+    rules["max_items"] = min(MOST_ROWS, settings.max_items or budget // item_size)
     rules["user_bytes"] = max(budget, rules["max_users"] * user_size)
     rules["item_bytes"] = max(budget, rules["max_items"] * item_size)
     if not train:

@@ -1,6 +1,7 @@
 """The state is a function of the events alone."""
 
 import random
+import sys
 from itertools import pairwise
 
 import pytest
@@ -98,6 +99,12 @@ def test_a_replica_that_outgrows_its_limits_evicts_and_goes_on():
     assert len(replica.trending()) == 20
 
 
+def test_a_replica_of_a_model_with_the_highest_limits_evicts_nothing():
+    replica = restarted(fed(STREAM[:300], max_users=sys.maxsize, max_items=sys.maxsize), train=False)
+    replica.apply(STREAM[300:600])
+    assert replica.stats().items == fed(STREAM[:600]).stats().items and not replica.stats().evicted_users
+
+
 @pytest.mark.parametrize("change", [{"dim": 32}, {"loss": "bpr"}, {"sampler": "uniform"}])
 def test_restoring_under_a_setting_that_is_fixed_for_life_names_it(change):
     with pytest.raises(InputError, match=f"has {next(iter(change))} = "):
@@ -121,3 +128,10 @@ def test_other_settings_may_change_at_every_restart():
         model.apply(STREAM[6000 + 1001 * number :][:1001])
     assert model.stats().items <= TIGHT["max_items"] and model.export().finite()
     assert all(item.startswith("2-") for item in names(clubs(model).recommend(recent=["2-0", "2-1"], k=5)))
+
+
+@pytest.mark.parametrize("negatives", [1, 200])
+def test_the_count_of_examples_survives_another_size_of_mini_batch(negatives):
+    model = fed(STREAM[:3000], negatives=8)
+    later = restarted(model, ModelSettings(negatives=negatives))
+    assert later.stats().trained == pytest.approx(model.stats().trained, abs=8) and later.stats().trained > 1000
