@@ -49,7 +49,7 @@ def test_one_wrongly_dated_message_is_learnt_and_expires_nothing_and_freezes_not
 
 
 def test_late_events_are_learnt_and_do_not_age_their_users():
-    model = Recommender(user_days=30, negatives=4)
+    model = Recommender(user_days=30, negatives=2)  # a mini-batch of one
     pass_days(model, 0, 100)
     trained = model.stats().trained
     model.learn([f"regular-{number}" for number in range(5)], ["late"] * 5, START + np.arange(5))

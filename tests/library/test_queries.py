@@ -200,7 +200,7 @@ def test_seen_items_come_back_only_with_repeats_or_when_asked_for(repeats):
 
 
 def test_a_repeat_is_trained_on_only_if_it_is_heavier_than_any_before():
-    model = clubs(Recommender(negatives=4))  # a mini-batch of one
+    model = clubs(Recommender(negatives=2))  # a mini-batch of one
     model.learn(["ann"] * 300, ["0-0"] + ["0-1"] * 299)
     steps = []
     for weight in (1, 5, 5, 2, 5.1, 1000, 1000):

@@ -134,19 +134,9 @@ def test_draws_of_the_click_or_its_context_are_masked_and_would_else_have_counte
 def test_an_events_weight_scales_its_gradient(loss):
     pulls = []
     for weight in (1, 5):
-        model = Recommender(loss=loss, negatives=4, blend=False)
+        model = Recommender(loss=loss, negatives=2, blend=False)  # a mini-batch of one
         model.learn(np.arange(50), np.arange(50))
         model.learn([0], [7], weights=[weight], timestamps=[86_400_000])
         pulls.append(model._tables.embedded["pull"][0])
     assert np.abs(pulls[0]).max() > 0.01
     assert_allclose(pulls[1], 5 * pulls[0], atol=1e-5)
-
-
-def test_a_repeat_is_trained_on_only_if_it_is_the_heaviest_so_far():
-    model, trained = Recommender(negatives=4), []
-    model.learn(["u"] * 30, np.arange(30))
-    for weight in (1, 5, 5, 2, 5.1):
-        before = model.stats().trained
-        model.learn(["u"], [3], weights=[weight])
-        trained.append(model.stats().trained > before)
-    assert trained == [False, True, False, False, True]
