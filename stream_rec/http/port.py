@@ -61,7 +61,7 @@ class _BoundedProtocol(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
-    """uvicorn takes a fifth of a second to stop, even with no connection to drain."""
+    """uvicorn takes a fifth of a second to stop, even with no request to drain."""
 
     _ticking: asyncio.Task[None] | None = None
 
@@ -71,7 +71,7 @@ class _Server(uvicorn.Server):
             await self._ticking
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if self.server_state.connections:
+        if self.server_state.connections or self.server_state.tasks:
             await super().shutdown(sockets)
         for server in self.servers:
             server.close()

@@ -18,8 +18,8 @@ class Slowed:
         self.entered, self.gate = threading.Event(), threading.Event()
         model.recommend_many(["user-1"])
 
-    def _ranker(self):
-        return self.model._ranker()
+    def turns(self):
+        return self.model.turns()
 
     def recommend(self, *arguments, **options):
         time.sleep(self.seconds)
@@ -91,13 +91,24 @@ def test_batches_hold_up_no_single_query_and_their_queue_is_bounded(model):
         assert Counter(response_on(each).status for each in batches) == {200: MAX_WAITING_BATCHES, 503: 3}
 
 
+def test_a_stop_lets_a_batch_end_quietly_whose_client_has_left(model, caplog):
+    slowed = Slowed(model)
+    with serving(lambda: slowed) as server:
+        with connect(server.address) as connection:
+            send(connection, b"/v1/recommend-many?users=user-1")
+            eventually(lambda: server._admission._batches)
+        eventually(lambda: not server._queries._server.server_state.connections)
+        threading.Timer(0.3, slowed.gate.set).start()
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
 def test_queries_share_a_busy_trainers_pauses_and_give_the_model_back(model):
     slowed, done, slices = Slowed(model), threading.Event(), []
 
     def train():
         slowed.gate.wait(30)
         while not done.is_set():
-            with model._ranker().turns:
+            with model.turns():
                 time.sleep(0.05)
             slices.append(1)
 
