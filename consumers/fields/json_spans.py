@@ -25,6 +25,9 @@ Integers = NDArray[np.int64]
 Spans = Integers
 """A start and an end for each row. They are equal where there is no value."""
 
+MOST_TEXT = 2**31 - 1
+"""Bytes that the offsets of a column can count."""
+
 _NULL, _INTEGER, _TEXT, _OTHER = range(4)
 _INTEGER_DIGITS = 18
 _COPIED_AT_ONCE = 32

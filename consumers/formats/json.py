@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from consumers.fields.json_spans import JsonValues
+from consumers.fields.json_spans import MOST_TEXT, JsonValues
 from consumers.fields.mixed import MixedValues
 from consumers.fields.objects import DictValues, StructValues
 from consumers.fields.projection import object_parser
@@ -30,7 +30,7 @@ class JsonFormat(Format):
 
     def parse(self, batch: Batch) -> Values:
         """Fields are picked straight from the bytes. msgspec has the last word on a message that may be broken."""
-        if self._paths is None or not batch.packed.is_utf8():
+        if self._paths is None or len(batch.packed.text) > MOST_TEXT or not batch.packed.is_utf8():
             return self._as_objects(batch, np.arange(len(batch.bodies)))
         values, sure = JsonValues.of_objects(batch.packed, self._paths)
         if sure.all():
