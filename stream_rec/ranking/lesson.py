@@ -15,7 +15,7 @@ from stream_rec.model.tables import BLEND_NEGATIVES, Array, Tables
 from stream_rec.ranking import blend, candidates, features
 
 HOT_CANDIDATES = 40
-FIRST_PERIOD, LAST_PERIOD, CLICKS_TO_LENGTHEN = 3, 256, 6000
+FIRST_PERIOD, LAST_PERIOD, CLICKS_TO_LENGTHEN = 3, 128, 6000
 """Clicks between lessons. A young blend has much to learn, and a lesson costs as much as ten clicks."""
 
 
