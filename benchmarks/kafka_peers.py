@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
 FIT_EVERY = 250_000
 """`fit_partial` scans every embedding on each call, so it is given many events at a time."""
@@ -22,11 +22,11 @@ class Click(msgspec.Struct, gc=False):
 
 
 def batches(job):
-    """With the collector off and without the client's one-second pause on a full queue."""
+    """With the collector off, and without the client's pauses: on a full queue, and to look up the first offsets."""
     gc.disable()
     tuning = {"enable.auto.commit": False, "fetch.queue.backoff.ms": 5, "fetch.max.bytes": 2 << 20}
     consumer = Consumer({"bootstrap.servers": job["address"], "group.id": "peer"} | tuning)
-    consumer.assign([TopicPartition(job["topic"], number, OFFSET_BEGINNING) for number in range(job["partitions"])])
+    consumer.assign([TopicPartition(job["topic"], number, 0) for number in range(job["partitions"])])
     left = job["messages"]
     while left:
         messages = consumer.consume(min(8192, left), 0.01)
