@@ -137,15 +137,31 @@ def _elements(values: Values, step: Each) -> tuple[Values, Rows]:
 
 def _present(column: pa.Array, blanks: tuple[str, ...]) -> Mask:
     if pa.types.is_string(column.type):
-        return ~as_mask(pc.is_in(column, _with_null(blanks)))
+        return ~_is_null_or_among(column, blanks)
     if column.null_count or pa.types.is_floating(column.type):
         return ~as_mask(column.is_null(nan_is_null=True))
     return np.ones(len(column), np.bool_)
 
 
+def _is_null_or_among(column: pa.StringArray, texts: tuple[str, ...]) -> Mask:
+    """Hashing every id is slow, so only those with the outline of one of the texts are looked up."""
+    among = _outlines_among(texts)[_outlines_of(column)]
+    if among.any():
+        among[among] = as_mask(pc.is_in(column.filter(among), pa.array(texts)))
+    return among | as_mask(column.is_null()) if column.null_count else among
+
+
 @cache
-def _with_null(texts: tuple[str, ...]) -> pa.StringArray:
-    return pa.array([*texts, None])
+def _outlines_among(texts: tuple[str, ...]) -> Mask:
+    return np.isin(np.arange(1 << 16), _outlines_of(pa.array(texts)))
+
+
+def _outlines_of(column: pa.StringArray) -> NDArray[np.uint16]:
+    """Each value's length and first byte, cut to 16 bits; 0 for an empty one."""
+    _, offset_buffer, text = column.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(column) + 1, 4 * column.offset)
+    firsts = np.frombuffer(text or b"\0", np.uint8).take(offsets[:-1], mode="clip")
+    return ((np.diff(offsets) << 8 | firsts) * (offsets[1:] > offsets[:-1])).astype(np.uint16)
 
 
 def as_mask(booleans: pa.BooleanArray) -> Mask:

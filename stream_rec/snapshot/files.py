@@ -2,6 +2,7 @@
 
 import io
 import mmap
+import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -68,6 +69,8 @@ def write_file(path: Path, save: Saver) -> tuple[int, str]:
             return file.write(piece)
 
         save(write)
+        file.flush()
+        os.fsync(file.fileno())  # now, while the other files are being written
         return file.tell(), digest.hexdigest()
 
 

@@ -1,5 +1,9 @@
+import numpy as np
+import pyarrow as pa
 import pytest
 
+from consumers.fields.search import NO_IDS, find
+from consumers.fields.tables import TableValues
 from consumers.formats.json import MAX_DEPTH
 from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME
@@ -104,3 +108,10 @@ def test_counts_and_rejections_can_be_had_for_any_part_of_a_batch():
 def test_an_empty_message_is_counted_although_it_is_falsy():
     assert outcomes(decode([b"", None])) == ["malformed", "tombstone"]
     assert len(decode([]).events) == 0
+
+
+def test_only_the_very_words_for_a_missing_id_are_missing():
+    near = [text for word in NO_IDS for text in (word, word + "x", word[:-1] + "~", word + "x" * 256)]
+    column = pa.array(["first", None, *near])[1:]
+    found = find(TableValues(column), [()], np.ones(len(column), bool), NO_IDS)
+    assert found.values.to_pylist() == [text for text in near if text not in NO_IDS]

@@ -159,7 +159,7 @@ def test_the_command_exits_by_its_deadline_though_the_disk_hangs(tmp_path):
     command = [sys.executable, "-c", hanging_disk, "run", "clicks.jsonl", "--state", "state", *options]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         try:
-            eventually(lambda: list(tmp_path.glob("state/snapshots/*/manifest.json")), FIRST_COMPILE_SECONDS)
+            eventually(lambda: list(tmp_path.glob("state/snapshots/*/*")), FIRST_COMPILE_SECONDS)
             process.terminate()
             assert process.wait(30) == 1 and "replays from the last snapshot" in process.stderr.read()
         finally:
