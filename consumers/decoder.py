@@ -51,7 +51,7 @@ class Decoder:
 
     def _parse(self, messages: Sequence[Message], format: Format) -> tuple[Batch, Values]:
         batch = Batch.of(messages, self._max_bytes)
-        return batch, MessageValues(format.parse(batch), messages, format.read_key)
+        return batch, MessageValues(format.parse(batch), messages, format.read_key, np.arange(len(messages)))
 
     def _sample(self, messages: Sequence[Message], format: str) -> tuple[Values, Outcomes]:
         batch, values = self._parse(messages, self._format_for(format, None))

@@ -56,10 +56,11 @@ def headers_of(message: Message) -> dict[str, bytes | None]:
 
 
 class MessageValues:
-    def __init__(self, bodies: Values, messages: Sequence[Message], read_key: Callable[[Message], object]) -> None:
-        self._bodies = bodies
-        self._messages = messages
-        self._read_key = read_key
+    def __init__(
+        self, bodies: Values, messages: Sequence[Message], read_key: Callable[[Message], object], rows: Rows
+    ) -> None:
+        """`bodies` are those of these `rows` of the messages."""
+        self._bodies, self._messages, self._read_key, self._rows = bodies, messages, read_key, rows
         self._outside: dict[str, Values] = {}
 
     def __len__(self) -> int:
@@ -69,15 +70,15 @@ class MessageValues:
         if name not in (KEY, HEADER):
             return self._bodies.field(name)
         if name not in self._outside:
-            self._outside[name] = DictValues(list(map(self._read_key if name == KEY else headers_of, self._messages)))
+            messages = map(self._messages.__getitem__, self._rows.tolist())
+            self._outside[name] = DictValues(list(map(self._read_key if name == KEY else headers_of, messages)))
         return self._outside[name]
 
     def elements(self) -> tuple[Values, Rows]:
         return self, np.arange(len(self))
 
     def take(self, rows: Rows) -> Values:
-        messages = list(map(self._messages.__getitem__, rows.tolist()))
-        return MessageValues(self._bodies.take(rows), messages, self._read_key)
+        return MessageValues(self._bodies.take(rows), self._messages, self._read_key, self._rows[rows])
 
     def scalars(self) -> pa.Array:
         return self._bodies.scalars()
