@@ -145,15 +145,17 @@ def _present(column: pa.Array, blanks: tuple[str, ...]) -> Mask:
 
 def _is_null_or_among(column: pa.StringArray, texts: tuple[str, ...]) -> Mask:
     """Hashing every id is slow, so only those with the outline of one of the texts are looked up."""
-    among = _outlines_among(texts)[_outlines_of(column)]
+    exact, outlines = _look_up_tables(texts)
+    among = outlines[_outlines_of(column)]
     if among.any():
-        among[among] = as_mask(pc.is_in(column.filter(among), pa.array(texts)))
+        among[among] = as_mask(pc.is_in(column.filter(among), exact))
     return among | as_mask(column.is_null()) if column.null_count else among
 
 
 @cache
-def _outlines_among(texts: tuple[str, ...]) -> Mask:
-    return np.isin(np.arange(1 << 16), _outlines_of(pa.array(texts)))
+def _look_up_tables(texts: tuple[str, ...]) -> tuple[pa.StringArray, Mask]:
+    exact = pa.array(texts)
+    return exact, np.isin(np.arange(1 << 16), _outlines_of(exact))
 
 
 def _outlines_of(column: pa.StringArray) -> NDArray[np.uint16]:
