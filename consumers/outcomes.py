@@ -79,7 +79,7 @@ class Decoded:
         if stop - start == len(self.outcomes):
             return self
         rows = self.rows_of(start, stop)
-        events = EventBatch.concat([self.events[rows], EventBatch.empty()])
+        events = EventBatch.concat([self.events[rows], EventBatch.empty()])  # joining copies; a slice would not
         outcomes = self.outcomes[start:stop].copy()
         rejected = np.flatnonzero(outcomes >= FIRST_REJECTION).tolist()
         errors = {at: self.errors.get(start + at, "") for at in rejected}

@@ -5,8 +5,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import reduce
-from operator import iadd
+from itertools import chain
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Message
@@ -127,18 +126,22 @@ class Reader:
         """All its partitions in one call, which has a fixed cost. The records stay if the decoder is paused."""
         keys = [key for key in self._records if key.topic == topic]
         runs = [run for key in keys if (run := self._wanted(key)) is not None]
-        if messages := reduce(iadd, (run.messages for run in runs), list[Message]()):
-            decoded = self._decoders[topic].decode(messages)
-        start = 0
-        for partition, own, offsets, fetched in runs:
-            if own:
-                part = decoded.part(start, start := start + len(own))
-                part = without_overlap(part, offsets, self._bookmarks.overlap(partition.key))
-                partition.backlog.append(Chunk(own, offsets, part))
-                partition.stamp = own[-1].timestamp()[1] / 1000
+        self._append([run for run in runs if run.messages], self._decoders[topic])
+        for partition, _, _, fetched in runs:
             partition.fetched, partition.drained, partition.silence = fetched, False, 0.0
         for key in keys:
             self._records.pop(key, None)
+
+    def _append(self, runs: list[_Run], decoder: Decoder) -> None:
+        if not runs:
+            return
+        decoded, start = decoder.decode(list(chain.from_iterable(run.messages for run in runs))), 0
+        for partition, messages, offsets, _ in runs:
+            part = decoded.part(start, start + len(messages))
+            part = without_overlap(part, offsets, self._bookmarks.overlap(partition.key))
+            partition.backlog.append(Chunk(messages, offsets, part))
+            partition.stamp = messages[-1].timestamp()[1] / 1000
+            start += len(messages)
 
     def _wanted(self, key: Key) -> _Run | None:
         partition, messages = self.partitions.get(key), self._records[key]
