@@ -140,3 +140,13 @@ def test_an_events_weight_scales_its_gradient(loss):
         pulls.append(model._tables.embedded["pull"][0])
     assert np.abs(pulls[0]).max() > 0.01
     assert_allclose(pulls[1], 5 * pulls[0], atol=1e-5)
+
+
+def test_a_repeat_is_trained_on_only_if_it_is_the_heaviest_so_far():
+    model, trained = Recommender(negatives=2), []  # a mini-batch of one
+    model.learn(["u"] * 30, np.arange(30))
+    for weight in (1, 5, 5, 2, 5.1):
+        before = model.stats().trained
+        model.learn(["u"], [3], weights=[weight])
+        trained.append(model.stats().trained > before)
+    assert trained == [False, True, False, False, True]
