@@ -20,7 +20,7 @@ RUN --mount=type=bind,target=/src \
     && pip install --no-cache-dir --constraint /src/constraints.txt "/src[registry]"
 ARG DIM
 RUN python -m stream_rec.warmup $DIM \
-    && python -m consumers.warmup \
+    && python -m stream_rec_consumers.warmup \
     && chmod -R a+rX /opt/stream-rec/kernels \
     && install -d -o 10001 -g 10001 /var/lib/stream-rec
 

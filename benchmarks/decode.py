@@ -19,9 +19,9 @@ from confluent_kafka import Message
 from google.protobuf import descriptor_pb2, message_factory
 
 from benchmarks.timing import alternate, print_table, seconds
-from consumers.decoder import Decoder
 from stream_rec.settings.source import SourceSettings
 from stream_rec.simulator import Shop
+from stream_rec_consumers.decoder import Decoder
 from tests.support.registry import running_registry
 
 BATCH = 8192

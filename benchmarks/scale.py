@@ -17,7 +17,7 @@ import psutil
 from benchmarks.startup import seconds_to_first_answer
 from benchmarks.timing import print_table
 from stream_rec import Snapshot
-from stream_rec.limits import fit_thread_pools
+from stream_rec.process.limits import fit_thread_pools
 from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.simulator import Shop
 from stream_rec.source import Delivery, Tally

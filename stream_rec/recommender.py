@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import ValidationError
 
-from stream_rec.columns import Clicks, Column, Id, Ids, clicks_of, ids_of, text_of, time_of, usable_ids
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch, Kind, Listing
-from stream_rec.limits import cpu_limit
+from stream_rec.events.columns import Clicks, Column, Id, Ids, clicks_of, ids_of, text_of, time_of, usable_ids
 from stream_rec.model import ingest, moves, people, state, upkeep
 from stream_rec.model.changes import Changes, apply_some, check_rows, read_listings
 from stream_rec.model.crew import Crew
 from stream_rec.model.state import ModelState
 from stream_rec.model.stats import ModelStats, read_stats
 from stream_rec.model.tables import Array, Tables
+from stream_rec.process.limits import cpu_limit
 from stream_rec.ranking.queries import Queries
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.ranking.vectors import index_inputs

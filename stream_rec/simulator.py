@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from stream_rec.errors import InputError
 from stream_rec.events import NO_TIME, EventBatch, Kind, Listing
-from stream_rec.jit import kernel
+from stream_rec.kernels.jit import kernel
 
 DEPARTMENTS = {
     "clothing": ("cotton linen wool denim fleece", "shirt jacket scarf trousers hoodie"),

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_rec.cli.options import json_flag, with_settings
-from stream_rec.printable import printable
+from stream_rec.process.logs import printable
 
 if TYPE_CHECKING:
-    from stream_rec.preview import Preview
+    from stream_rec.cli.preview import Preview
     from stream_rec.settings.root import Settings
 
 
@@ -26,7 +26,7 @@ def command(source: str, messages: int, seconds: float, as_json: bool, settings:
     """
     import dataclasses
 
-    from stream_rec.preview import preview
+    from stream_rec.cli.preview import preview
 
     seen = preview(source, settings.source, messages, seconds)
     if as_json:

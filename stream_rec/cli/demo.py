@@ -28,7 +28,7 @@ def command(file: str | None, seconds: float | None, settings: "Settings") -> No
     from stream_rec.cli.signals import run_until_signalled
     from stream_rec.demo.show import Demo
     from stream_rec.demo.traffic import Traffic
-    from stream_rec.logs import configure_logging
+    from stream_rec.process.logs import configure_logging
 
     configure_logging("WARNING")
     traffic = Traffic.of_file(file, settings.source) if file else Traffic.of_shop(settings.model.seed)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_rec.cli.options import json_flag, with_settings
-from stream_rec.printable import printable
+from stream_rec.process.logs import printable
 
 if TYPE_CHECKING:
     from stream_rec.settings.root import Settings

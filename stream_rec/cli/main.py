@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from stream_rec.errors import StreamRecError
-from stream_rec.limits import fit_thread_pools
+from stream_rec.process.limits import fit_thread_pools
 
 _COMMANDS = {
     "demo": "demo:command",

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_rec.cli.options import Handler, json_flag, with_settings
-from stream_rec.printable import printable
+from stream_rec.process.logs import printable
 
 if TYPE_CHECKING:
-    from stream_rec.answers import AnswerBody
+    from stream_rec.http.answers import AnswerBody
     from stream_rec.ranking.answer import Answer
     from stream_rec.settings.root import Settings
     from stream_rec.snapshot import Snapshot
@@ -46,7 +46,7 @@ def _lists_items(ask: Callable[..., "Sequence[Answer]"]) -> Handler:
     @_on_snapshot
     @wraps(ask)
     def ask_then_print(snapshot: "Snapshot", as_json: bool, titles: bool, allow: Ids, **arguments: Any) -> None:
-        from stream_rec.answers import answers_body, to_json
+        from stream_rec.http.answers import answers_body, to_json
 
         body = answers_body(ask(snapshot, allow=allow or None, **arguments), snapshot if titles else None)
         if as_json:
@@ -122,7 +122,7 @@ def rank(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
 @_on_snapshot
 def vector(snapshot: "Snapshot", item: str | None, user: str | None, recent: Ids, as_json: bool) -> None:
     """The vector of an item or a user, in the space of the index."""
-    from stream_rec.answers import VectorBody, to_json
+    from stream_rec.http.answers import VectorBody, to_json
 
     if (item is None) == (user is None and not recent):
         raise click.UsageError("give either --item, or --user and --recent")

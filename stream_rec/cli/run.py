@@ -35,7 +35,7 @@ def command(source: str, state: Path, until_end: bool, settings: "Settings") -> 
     """
     with importing_a_service():
         from stream_rec.cli.signals import run_until_signalled
-        from stream_rec.logs import configure_logging
+        from stream_rec.process.logs import configure_logging
         from stream_rec.runtime.sidecar import Sidecar
 
     configure_logging()

@@ -24,7 +24,7 @@ def command(state: str, source: str | None, settings: "Settings") -> None:
     """
     with importing_a_service():
         from stream_rec.cli.signals import run_until_signalled
-        from stream_rec.logs import configure_logging
+        from stream_rec.process.logs import configure_logging
         from stream_rec.runtime.replica import Replica
 
     configure_logging()

@@ -8,7 +8,7 @@ from click import echo
 
 from stream_rec.evaluation.live import K, LiveSummary
 from stream_rec.http import HttpServer
-from stream_rec.printable import printable
+from stream_rec.process.logs import printable
 from stream_rec.ranking.answer import Answer
 from stream_rec.recommender import Recommender
 

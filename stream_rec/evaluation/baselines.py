@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from stream_rec.evaluation.log import Clicks, Log, Numbers
 from stream_rec.evaluation.questions import Questions
-from stream_rec.evaluation.scores import Outcome, judge, score
-from stream_rec.jit import kernel
+from stream_rec.evaluation.scores import Ranked, judge, score
+from stream_rec.kernels.jit import kernel
 
 Floats = NDArray[np.float64]
 Setting = TypeVar("Setting")
@@ -38,10 +38,10 @@ _FADE_STEPS, _FADE_SPAN = 128, 30
 _USER, _ITEM, _CLICK = range(3)
 
 
-def baselines(log: Log, questions: Questions) -> dict[str, list[Outcome]]:
+def baselines(log: Log, questions: Questions) -> dict[str, list[Ranked]]:
     sample = replace(questions, clicks=questions.clicks[:: max(1, len(questions.clicks) // _TUNING_QUESTIONS)])
 
-    def best(settings: Sequence[Setting], ask: Callable[[Setting], list[Outcome]]) -> Setting:
+    def best(settings: Sequence[Setting], ask: Callable[[Setting], list[Ranked]]) -> Setting:
         scores = [score(ask(setting), len(log.item_ids)) for setting in settings]
         return settings[int(np.argmax([each.hit_rate.value + each.mrr.value for each in scores]))]
 
@@ -52,19 +52,19 @@ def baselines(log: Log, questions: Questions) -> dict[str, list[Outcome]]:
     return {"trending": trending(log, questions, horizon), "co-visit": covisit(log, questions, horizon, setting)}
 
 
-def trending(log: Log, questions: Questions, horizon: int) -> list[Outcome]:
+def trending(log: Log, questions: Questions, horizon: int) -> list[Ranked]:
     """The unseen items with the most clicks, each click fading by e over `horizon` later ones."""
     return _judged(log, questions, _trending(log.clicks, questions.clicks, questions.k, questions.repeats, horizon)[0])
 
 
-def covisit(log: Log, questions: Questions, horizon: int, setting: Covisit) -> list[Outcome]:
+def covisit(log: Log, questions: Questions, horizon: int, setting: Covisit) -> list[Ranked]:
     """What others clicked around the user's last few items, with a little of what is trending."""
     asked, k, repeats = questions.clicks, questions.k, questions.repeats
     popular, shares = _trending(log.clicks, asked, k + _SPARE_TRENDING, repeats, horizon)
     return _judged(log, questions, _covisit(log.clicks, asked, k, repeats, setting, popular, shares))
 
 
-def _judged(log: Log, questions: Questions, lists: Numbers) -> list[Outcome]:
+def _judged(log: Log, questions: Questions, lists: Numbers) -> list[Ranked]:
     answers = log.clicks.items[questions.clicks].tolist()
     return [judge(listed[listed >= 0].tolist(), answer) for listed, answer in zip(lists, answers, strict=True)]
 

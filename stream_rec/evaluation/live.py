@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_rec.evaluation.scores import Outcome, judge, score
+from stream_rec.evaluation.scores import Ranked, judge, score
 from stream_rec.events import EventBatch, Kind
 from stream_rec.recommender import Recommender
 
@@ -42,7 +42,7 @@ class LiveScorer:
         self._seconds_saved = _MOST_SAVED_SECONDS
         self._saved_at = time.monotonic()
         self._random = np.random.default_rng(0)
-        self._outcomes: deque[tuple[Outcome, Outcome]] = deque(maxlen=WINDOW)
+        self._outcomes: deque[tuple[Ranked, Ranked]] = deque(maxlen=WINDOW)
         self._scored = 0
         self._summary: LiveSummary | None = None
 

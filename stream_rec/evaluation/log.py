@@ -15,7 +15,7 @@ from tqdm import tqdm
 from stream_rec.errors import InputError
 from stream_rec.evaluation.reading import events_of
 from stream_rec.events import EventBatch, Kind
-from stream_rec.limits import memory_limit
+from stream_rec.process.limits import memory_limit
 from stream_rec.settings.source import SourceSettings
 
 logger = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 
-from stream_rec.dedupe import Deduplicator
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch
+from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
 

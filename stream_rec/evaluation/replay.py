@@ -8,7 +8,7 @@ import numpy as np
 from stream_rec.errors import InputError
 from stream_rec.evaluation.log import Log, Numbers
 from stream_rec.evaluation.questions import Questions
-from stream_rec.evaluation.scores import Outcome, judge
+from stream_rec.evaluation.scores import Ranked, judge
 from stream_rec.events import NO_TIME
 from stream_rec.recommender import Recommender
 from stream_rec.settings.model import ModelSettings
@@ -22,7 +22,7 @@ def replay(
     settings: ModelSettings,
     snapshot_every: float | None,
     advance: Callable[[int], object],
-) -> dict[str, list[Outcome]]:
+) -> dict[str, list[Ranked]]:
     """The trainer's outcomes and, given seconds between snapshots, those of two readers of the snapshots.
 
     One reader follows the source for histories as `stream-rec serve` can; the other has only the snapshot.
@@ -31,7 +31,7 @@ def replay(
     models = {TRAINER: Recommender(**settings.model_dump())}
     asked = set(questions.clicks.tolist())
     snapshots = set(_snapshot_clicks(log, questions, snapshot_every).tolist()) if snapshot_every else set()
-    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    outcomes: dict[str, list[Ranked]] = defaultdict(list)
     learnt = 0
     for click in sorted(asked | snapshots):
         if click in snapshots:
@@ -50,7 +50,7 @@ def replay(
     return {name: outcomes[name] for name in (TRAINER, FOLLOWER, FROZEN) if name in outcomes}
 
 
-def ask(model: Recommender, log: Log, click: int, k: int) -> Outcome:
+def ask(model: Recommender, log: Log, click: int, k: int) -> Ranked:
     user, item = log.user_ids[log.clicks.users[click]].as_py(), log.item_ids[log.clicks.items[click]].as_py()
     return judge([found.item for found in model.recommend(user, k)], item)
 

@@ -14,7 +14,7 @@ from stream_rec.evaluation.baselines import baselines
 from stream_rec.evaluation.log import Log
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.replay import replay
-from stream_rec.evaluation.scores import Estimate, Outcome, Scores, score
+from stream_rec.evaluation.scores import Estimate, Ranked, Scores, score
 from stream_rec.settings.model import ModelSettings
 
 
@@ -22,7 +22,7 @@ from stream_rec.settings.model import ModelSettings
 class Report:
     log: Log
     questions: Questions
-    outcomes: dict[str, list[Outcome]]
+    outcomes: dict[str, list[Ranked]]
     """By contestant, one for each question."""
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Outcome(NamedTuple):
+class Ranked(NamedTuple):
     """What was listed for a user just before a click, best first, and where the clicked item stood."""
 
     listed: Sequence[Hashable]
@@ -35,11 +35,11 @@ class Scores:
     coverage: float
 
 
-def judge(listed: Sequence[Hashable], clicked: Hashable) -> Outcome:
-    return Outcome(listed, listed.index(clicked) + 1 if clicked in listed else math.inf)
+def judge(listed: Sequence[Hashable], clicked: Hashable) -> Ranked:
+    return Ranked(listed, listed.index(clicked) + 1 if clicked in listed else math.inf)
 
 
-def score(outcomes: Sequence[Outcome], catalogue_size: int, users: Iterable[int] | None = None) -> Scores:
+def score(outcomes: Sequence[Ranked], catalogue_size: int, users: Iterable[int] | None = None) -> Scores:
     """One user's questions are not independent, so given `users` the standard errors are clustered by user."""
     ranks = np.array([outcome.rank for outcome in outcomes], float)
     groups = np.arange(len(ranks)) if users is None else np.unique(list(users), return_inverse=True)[1]

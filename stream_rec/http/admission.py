@@ -12,8 +12,8 @@ from stream_rec.http.questions import Question
 from stream_rec.http.refusal import unavailable
 
 if TYPE_CHECKING:
+    from stream_rec.process.fair_lock import FairLock
     from stream_rec.ranking.queries import Queries
-    from stream_rec.turns import Turns
 
 _OVERLOADED = "overloaded: try again shortly, or add replicas"
 _QUERY_TIME_FOR_TRAINING_TIME = 8
@@ -32,7 +32,7 @@ class Admission:
     def __init__(self, max_wait: float) -> None:
         self._max_wait = max_wait
         self._worked = self._counted_to = 0.0
-        self._kept: Turns | None = None
+        self._kept: FairLock | None = None
         self._kept_until = 0.0
         self._batches = 0
         self._batch_thread = ThreadPoolExecutor(1, "http-batch")

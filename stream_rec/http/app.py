@@ -10,15 +10,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from stream_rec.answers import to_json
 from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
+from stream_rec.http.answers import to_json
 from stream_rec.http.endpoint import Endpoint, QueriesGetter
 from stream_rec.http.openapi import openapi
 from stream_rec.http.questions import QUESTIONS
 from stream_rec.http.refusal import Refusal
 from stream_rec.metrics import Metrics
-from stream_rec.metrics.history import History
+from stream_rec.metrics.history import MetricsHistory
 from stream_rec.metrics.verdicts import judge
 
 _PAGE_HEADERS = {
@@ -29,7 +29,7 @@ _PAGE_HEADERS = {
 
 
 def query_app(
-    queries: QueriesGetter, metrics: Metrics, history: History, guard: Guard, admission: Admission
+    queries: QueriesGetter, metrics: Metrics, history: MetricsHistory, guard: Guard, admission: Admission
 ) -> Starlette:
     def document(path: str, media_type: str, content: Callable[[], bytes]) -> Route:
         async def respond(request: Request) -> Response:

@@ -9,10 +9,10 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from stream_rec.answers import AnswerBody, AnswersBody, to_json
 from stream_rec.errors import InputError, StreamRecError, UnknownIdError
 from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
+from stream_rec.http.answers import AnswerBody, AnswersBody, to_json
 from stream_rec.http.parsing import Parser
 from stream_rec.http.questions import Question
 from stream_rec.http.refusal import Refusal, unavailable

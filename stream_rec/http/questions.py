@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
-from stream_rec.answers import AnswerBody, AnswersBody, VectorBody, answer_body, answers_body
 from stream_rec.errors import InputError
+from stream_rec.http.answers import AnswerBody, AnswersBody, VectorBody, answer_body, answers_body
 from stream_rec.http.limits import MAX_BATCH_ITEMS, MAX_BATCH_USERS
 
 if TYPE_CHECKING:

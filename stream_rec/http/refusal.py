@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from starlette.responses import Response
 
-from stream_rec.answers import to_json
+from stream_rec.http.answers import to_json
 
 
 class ErrorBody(Struct):

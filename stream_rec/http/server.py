@@ -11,7 +11,7 @@ from stream_rec.http.endpoint import QueriesGetter
 from stream_rec.http.port import Port, bind
 from stream_rec.http.probes import Health, metrics_app
 from stream_rec.metrics import Metrics
-from stream_rec.metrics.history import STEP_SECONDS, History
+from stream_rec.metrics.history import STEP_SECONDS, MetricsHistory
 from stream_rec.settings.http import HttpSettings
 
 STUCK_SECONDS = 120
@@ -26,7 +26,7 @@ class HttpServer:
             guard = guard_for(settings, query_socket.getsockname()[0])
             metrics_socket = bind(settings.metrics_listen, "--metrics-listen")
             sockets.pop_all()
-        self._history = History(metrics)
+        self._history = MetricsHistory(metrics)
         self._admission = Admission(settings.max_wait_ms / 1000)
         self._closed = threading.Event()
         self._queries = Port("http", query_socket, query_app(queries, metrics, self._history, guard, self._admission))

@@ -78,7 +78,7 @@ def measure(metrics: Metrics) -> Point:
     )
 
 
-class History:
+class MetricsHistory:
     def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
         self._points: deque[Point] = deque(maxlen=KEPT_POINTS)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from stream_rec.limits import memory_limit
 from stream_rec.metrics.traffic import QueryTraffic
+from stream_rec.process.limits import memory_limit
 
 if TYPE_CHECKING:
     from stream_rec.evaluation.live import LiveSummary

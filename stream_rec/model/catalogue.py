@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import MAX_ID_BYTES
-from stream_rec.jit import inline, lean_kernel, routine
+from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.model import categories, ids, room, rosters, rows
 from stream_rec.model.ids import Text
 from stream_rec.model.layout import AVAILABLE, JUST_LISTED, NONE

@@ -1,8 +1,8 @@
 """A category's vector follows those of its clicked items, and stands in for an item that has no click yet."""
 
-from stream_rec.compiled.lanemath import dot, f32, zeros_like
-from stream_rec.compiled.lanes import load, store
-from stream_rec.jit import inline, lean_kernel, routine, view
+from stream_rec.kernels.jit import inline, lean_kernel, routine, view
+from stream_rec.kernels.simd import load, store
+from stream_rec.kernels.simd_math import dot, f32, zeros_like
 from stream_rec.model.layout import NONE
 from stream_rec.model.tables import Array, Tables
 from stream_rec.model.trend import all_clicks, is_clicked

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
 from stream_rec.model.layout import Record
 
 u64 = np.uint64

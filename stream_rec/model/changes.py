@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from stream_rec.columns import Ids, ids_of
 from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, EventBatch, Kind, Listing
-from stream_rec.jit import lean_kernel
+from stream_rec.events.columns import Ids, ids_of
+from stream_rec.kernels.jit import lean_kernel
 from stream_rec.model import catalogue, expiry, people, room, upkeep
 from stream_rec.model.layout import AVAILABLE, REMOVED, UNAVAILABLE
 from stream_rec.model.tables import Array, Tables

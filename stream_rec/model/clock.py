@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
 from stream_rec.model.layout import Record
 from stream_rec.model.tables import Tables
 

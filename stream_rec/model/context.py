@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
-from stream_rec.compiled.lanes import Lanes, load, store
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
+from stream_rec.kernels.simd import Lanes, load, store
+from stream_rec.kernels.simd_math import exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
 from stream_rec.model.histories import NEW_VISIT, last_items, last_pauses
 from stream_rec.model.layout import CONTEXT, NONE, Record
 from stream_rec.model.tables import Array, Tables

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import bits_of, f32, lane_numbers, lowest, where
-from stream_rec.compiled.lanes import Lanes, load, store
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
+from stream_rec.kernels.simd import Lanes, load, store
+from stream_rec.kernels.simd_math import bits_of, f32, lane_numbers, lowest, where
 from stream_rec.model.histories import NEW_VISIT
 from stream_rec.model.layout import COVISIT_SLOTS, Record
 from stream_rec.model.tables import Array, Tables

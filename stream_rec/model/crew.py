@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from stream_rec.compiled.signals import observe, publish
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.atomics import observe, publish
+from stream_rec.kernels.jit import inline, lean_kernel
 from stream_rec.model import step
 from stream_rec.model.tables import Array, Tables, allocate, stored_arrays
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import where
-from stream_rec.compiled.lanes import load, prefetch, store
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.jit import inline, lean_kernel
+from stream_rec.kernels.simd import load, prefetch, store
+from stream_rec.kernels.simd_math import where
 from stream_rec.model import catalogue, histories, ids, moves, room, tombstones, trend
 from stream_rec.model.clock import DAY
 from stream_rec.model.layout import AVAILABLE, CONTEXT, COVISIT_SLOTS, LEAD_IN, NONE

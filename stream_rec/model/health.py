@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from stream_rec.compiled.lanemath import dot, f32
-from stream_rec.compiled.lanes import load
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import load
+from stream_rec.kernels.simd_math import dot, f32
 from stream_rec.model.layout import NEGATIVE_KINDS, WATCH_EVERY
 from stream_rec.model.tables import Array, Tables
 

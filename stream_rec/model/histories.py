@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import first_true, lane_numbers, to_float
-from stream_rec.compiled.lanes import Lanes, words_before
-from stream_rec.jit import inline, routine, view
+from stream_rec.kernels.jit import inline, routine, view
+from stream_rec.kernels.simd import Lanes, words_before
+from stream_rec.kernels.simd_math import first_true, lane_numbers, to_float
 from stream_rec.model.layout import LEAD_IN, LINE, NONE, Record
 from stream_rec.model.tables import Array, Tables
 

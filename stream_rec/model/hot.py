@@ -1,6 +1,6 @@
 """The items that trend most, kept up as the stream runs, because an index knows only the trends of its own day."""
 
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
 from stream_rec.model import shortlist
 from stream_rec.model.layout import HOT, NONE
 from stream_rec.model.samplers.popularity import clicked_before

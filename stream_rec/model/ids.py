@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanes import prefetch, word_at
-from stream_rec.jit import inline, lean_kernel, view
+from stream_rec.kernels.jit import inline, lean_kernel, view
+from stream_rec.kernels.simd import prefetch, word_at
 from stream_rec.model.chance import scramble, u64
 from stream_rec.model.layout import NONE
 from stream_rec.model.tables import Array, Tables

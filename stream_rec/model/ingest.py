@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.compiled.lanes import prefetch
-from stream_rec.jit import inline, lean_kernel, routine
+from stream_rec.kernels.jit import inline, lean_kernel, routine
+from stream_rec.kernels.simd import prefetch
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model import categories, clock, context, crew, histories, hot, ids, people, rows, trend
 from stream_rec.model.covisits import count_covisits
 from stream_rec.model.ids import Texts

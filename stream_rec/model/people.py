@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.jit import inline, lean_kernel, routine
+from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.model import histories, ids, room, rows, tombstones
 from stream_rec.model.clock import DAY, is_dated
 from stream_rec.model.ids import Text

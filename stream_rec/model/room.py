@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import MAX_ID_BYTES
-from stream_rec.jit import inline, lean_kernel
-from stream_rec.limits import memory_limit
+from stream_rec.kernels.jit import inline, lean_kernel
 from stream_rec.model import ids, layout, tombstones
 from stream_rec.model.losses.choice import FULL_SOFTMAX
 from stream_rec.model.tables import Array, Tables, allocate, resized, slot_arrays
+from stream_rec.process.limits import memory_limit
 
 ROW_TABLES = {"user": ("users",), "item": ("items", "contexts", "covisits", "shelf"), "category": ("categories",)}
 """The arrays with one element a row. The first one's name is also that of the count."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.jit import inline, lean_kernel
 from stream_rec.model.layout import NONE
 from stream_rec.model.tables import Array, Tables, allocate
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model import ids, trend
 from stream_rec.model.chance import fraction
 from stream_rec.model.layout import COVISIT_SLOTS, NONE, UNAVAILABLE

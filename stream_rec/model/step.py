@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import (
+from stream_rec.kernels.jit import inline, routine, view
+from stream_rec.kernels.simd import Lanes, load, load_at, store
+from stream_rec.kernels.simd_math import (
     dot,
     f32,
     fold,
@@ -21,8 +23,6 @@ from stream_rec.compiled.lanemath import (
     where,
     zeros_like,
 )
-from stream_rec.compiled.lanes import Lanes, load, load_at, store
-from stream_rec.jit import inline, routine, view
 from stream_rec.model import context, health
 from stream_rec.model.layout import CONTEXT, LINE, WATCH_EVERY, Record
 from stream_rec.model.losses import choice as losses

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from stream_rec.compiled.bundle import Bundle
+from stream_rec.kernels.bundle import Bundle
 from stream_rec.model import layout
 from stream_rec.model.layout import FEATURES, HIDDEN, LINE, MAX_CANDIDATES, Record
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import dot, exp, f32, lane_numbers, total, where
-from stream_rec.compiled.lanes import Lanes, load, load_at, store
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.jit import inline, lean_kernel
+from stream_rec.kernels.simd import Lanes, load, load_at, store
+from stream_rec.kernels.simd_math import dot, exp, f32, lane_numbers, total, where
 from stream_rec.model.layout import SCALES, Record
 from stream_rec.model.tables import Array, Tables
 

@@ -5,13 +5,13 @@ import time
 
 import numpy as np
 
-from stream_rec.limits import memory_limit
 from stream_rec.model import categories, expiry, room
 from stream_rec.model.clock import DAY
 from stream_rec.model.layout import LEAD_IN, NONE
 from stream_rec.model.losses import choice as losses
 from stream_rec.model.samplers import choice as samplers
 from stream_rec.model.tables import Array, Tables, allocate, resized, scratch_arrays, stored_arrays
+from stream_rec.process.limits import memory_limit
 from stream_rec.ranking import blend
 from stream_rec.settings.model import ModelSettings
 

@@ -1,8 +1,8 @@
 """The kernels that answer queries."""
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.compiled.lanes import prefetch
-from stream_rec.jit import inline, lean_kernel, routine
+from stream_rec.kernels.jit import inline, lean_kernel, routine
+from stream_rec.kernels.simd import prefetch
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model import ids, rows, shortlist
 from stream_rec.model.layout import FEATURES, NONE
 from stream_rec.model.tables import Array, Tables

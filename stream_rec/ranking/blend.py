@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import dot, f32, join, root, where, zeros_like
-from stream_rec.compiled.lanes import Lanes, load_at, store
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import Lanes, load_at, store
+from stream_rec.kernels.simd_math import dot, f32, join, root, where, zeros_like
 from stream_rec.model.layout import BLEND_WEIGHTS, FEATURES, GATES, HIDDEN, LINE
 from stream_rec.model.tables import Array, Tables
 from stream_rec.ranking import features

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import f32, lane_numbers, total, where
-from stream_rec.compiled.lanes import Lanes, load, load_at, prefetch, store
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import Lanes, load, load_at, prefetch, store
+from stream_rec.kernels.simd_math import f32, lane_numbers, total, where
 from stream_rec.model.histories import NEW_VISIT
 from stream_rec.model.layout import COVISIT_SLOTS, NONE
 from stream_rec.model.tables import Array, Tables

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import dot, exp, f32, join, lane_numbers, log, total, where, zeros_like
-from stream_rec.compiled.lanes import load, load_at, store
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import load, load_at, store
+from stream_rec.kernels.simd_math import dot, exp, f32, join, lane_numbers, log, total, where, zeros_like
 from stream_rec.model import context, trend
 from stream_rec.model.histories import NEW_VISIT
 from stream_rec.model.layout import FEATURES, LINE

@@ -6,9 +6,9 @@ sampled item stands for 1 / (m q) items. So the blend's scores are comparable ac
 
 import math
 
-from stream_rec.compiled.lanemath import exp, f32, highest, total
-from stream_rec.compiled.lanes import load, load_at, store
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import load, load_at, store
+from stream_rec.kernels.simd_math import exp, f32, highest, total
 from stream_rec.model.layout import LINE
 from stream_rec.model.samplers import mixed
 from stream_rec.model.tables import BLEND_NEGATIVES, Array, Tables

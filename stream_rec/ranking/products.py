@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.compiled.lanemath import count_true, first_true, highest, lane_numbers, where, zeros_like
-from stream_rec.compiled.lanes import Lanes, load_at, prefetch, store
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.jit import inline, lean_kernel
+from stream_rec.kernels.simd import Lanes, load_at, prefetch, store
+from stream_rec.kernels.simd_math import count_true, first_true, highest, lane_numbers, where, zeros_like
 from stream_rec.model.tables import Array
 
 Vectors = NDArray[np.float32]

@@ -8,17 +8,17 @@ from typing import TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.columns import Id, refuse_single_value, text_of
 from stream_rec.errors import InputError, UnknownIdError
+from stream_rec.events.columns import Id, refuse_single_value, text_of
 from stream_rec.model import catalogue
 from stream_rec.model.layout import NONE
 from stream_rec.model.trend import UNIFORM
 from stream_rec.model.upkeep import MAX_LIST
+from stream_rec.process.fair_lock import FairLock
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import ITEMS, USERS
 from stream_rec.ranking.ranker import Question, Ranker
 from stream_rec.ranking.vectors import item_vectors, query_vectors
-from stream_rec.turns import Turns
 
 MAX_K = 1000
 MAX_USERS = 100_000
@@ -46,7 +46,7 @@ class Queries(ABC):
     def _ranker(self) -> Ranker:
         """Called once a query, so that an answer never mixes two snapshots."""
 
-    def turns(self) -> Turns:
+    def turns(self) -> FairLock:
         """Whoever holds it keeps training waiting, and can ask several questions in a row."""
         return self._ranker().turns
 

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from stream_rec.columns import Id, ids_from_list, ids_of
+from stream_rec.events.columns import Id, ids_from_list, ids_of
 from stream_rec.model import moves, rosters
 from stream_rec.model.ids import NOT_TEXT
 from stream_rec.model.layout import NONE
 from stream_rec.model.tables import Array, Tables
+from stream_rec.process.fair_lock import FairLock
 from stream_rec.ranking import answering, vectors
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import ALLOWED, CATEGORIES, FIRST_PROPOSED, ITEMS, MEMBERS, PROPOSED, SCAN, USERS
 from stream_rec.settings.model import ModelSettings
-from stream_rec.turns import Turns
 
 if TYPE_CHECKING:
     from stream_rec.ranking.index import ItemIndex
@@ -48,7 +48,7 @@ class Ranker:
 
     def __init__(self, tables: Tables, settings: ModelSettings, index: "ItemIndex | None", name: str | None) -> None:
         self.tables, self.settings, self.index, self.name = tables, settings, index, name
-        self.turns = Turns()
+        self.turns = FairLock()
         self.scans = 0
         """Queries that an approximate index would have served."""
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from stream_rec.compiled.lanemath import count_true, dot, lane_numbers, log
-from stream_rec.compiled.lanes import load, prefetch, store
-from stream_rec.jit import inline, routine, view
+from stream_rec.kernels.jit import inline, routine, view
+from stream_rec.kernels.simd import load, prefetch, store
+from stream_rec.kernels.simd_math import count_true, dot, lane_numbers, log
 from stream_rec.model import histories, hot, shortlist, trend
 from stream_rec.model.categories import categories_of
 from stream_rec.model.layout import AVAILABLE, JUST_LISTED, LEAD_IN, LINE, NONE

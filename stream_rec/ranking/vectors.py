@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_rec.compiled.lanes import store
-from stream_rec.jit import lean_kernel
+from stream_rec.kernels.jit import lean_kernel
+from stream_rec.kernels.simd import store
 from stream_rec.model import context, trend
 from stream_rec.model.layout import AVAILABLE
 from stream_rec.model.tables import Array, Tables

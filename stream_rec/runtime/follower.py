@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 
 from stream_rec.errors import InputError, StreamRecError
-from stream_rec.nuisance import Nuisance
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.recommender import Recommender
 from stream_rec.runtime.feed import POLL_SECONDS
 from stream_rec.runtime.intake import Intake
@@ -46,7 +46,7 @@ class Follower:
         self._thread.join(seconds)
 
     def _follow(self) -> None:
-        trouble = Nuisance(logger, "answers are only as fresh as the snapshot")
+        trouble = RateLimitedLog(logger, "answers are only as fresh as the snapshot")
         while not self._stopped.is_set():
             self._workers.beat()
             try:

@@ -5,8 +5,8 @@ import dataclasses
 import msgspec
 import numpy as np
 
-from stream_rec.dedupe import Deduplicator
 from stream_rec.events import Kind
+from stream_rec.events.dedupe import Deduplicator
 from stream_rec.snapshot.manifest import Ledger
 from stream_rec.source import Delivery
 

@@ -4,6 +4,7 @@ from typing import Self
 
 from stream_rec.errors import StreamRecError
 from stream_rec.evaluation.live import LiveScorer
+from stream_rec.process.fair_lock import FairLock
 from stream_rec.recommender import Recommender
 from stream_rec.runtime.intake import Intake
 from stream_rec.settings.loading import overlaid
@@ -12,7 +13,6 @@ from stream_rec.settings.root import Settings
 from stream_rec.snapshot.contents import Checkpoint, Loaded
 from stream_rec.snapshot.manifest import Ledger
 from stream_rec.source import Delivery
-from stream_rec.turns import Turns
 
 
 class Learner:
@@ -20,7 +20,7 @@ class Learner:
 
     def __init__(self, model: Recommender, intake: Intake) -> None:
         self.model, self.ledger = model, intake.ledger
-        self._intake, self._turns = intake, Turns()
+        self._intake, self._turns = intake, FairLock()
         self.scorer = LiveScorer(model)
 
     @classmethod

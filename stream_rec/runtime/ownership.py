@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.metrics import Metrics
-from stream_rec.nuisance import Nuisance
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.runtime.state import State
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.storage import SnapshotSettings
@@ -81,7 +81,7 @@ def _trainer_id(folder: Folder) -> str:
 
 @contextmanager
 def _leased(publisher: Publisher, seconds: float, workers: Workers) -> Iterator[None]:
-    trouble = Nuisance(logger, "the place to publish to cannot be reached")
+    trouble = RateLimitedLog(logger, "the place to publish to cannot be reached")
     done = threading.Event()
 
     def renew(call: Callable[[], None]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from stream_rec.nuisance import Nuisance
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.source import Rejection
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class RejectionLog:
         self._folder, self._max_bytes, self._max_seconds = folder, max_bytes, max_seconds
         self._began_ns = self._written = 0
         self._lock = threading.Lock()
-        self._trouble = Nuisance(logger, "rejected messages are counted but not kept")
+        self._trouble = RateLimitedLog(logger, "rejected messages are counted but not kept")
 
     def add(self, rejections: Sequence[Rejection]) -> None:
         """Never raises: a full disk must not stop training."""

@@ -4,7 +4,7 @@ import logging
 import time
 
 from stream_rec.errors import StreamRecError
-from stream_rec.nuisance import Nuisance
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.recommender import Recommender
 from stream_rec.runtime.compiling import load_kernels
 from stream_rec.runtime.follower import Follower
@@ -33,7 +33,7 @@ class Replica(Service):
         self.metrics.watch_lag(lambda: [] if (follower := self._follower) is None else follower.lag())
 
     def run(self) -> None:
-        trouble = Nuisance(logger, "no new snapshot can be opened")
+        trouble = RateLimitedLog(logger, "no new snapshot can be opened")
         pause = usual = self.settings.snapshot.follow_seconds
         with self.workers.watching("snapshot"), self._listen():
             while not self.workers.stopping.is_set():

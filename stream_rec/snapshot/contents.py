@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from stream_rec.limits import cpu_limit
 from stream_rec.model.state import TRAINING_ONLY, ModelState
 from stream_rec.model.stats import ModelStats
+from stream_rec.process.limits import cpu_limit
 from stream_rec.ranking.index import ItemIndex
 from stream_rec.recommender import Recommender
 from stream_rec.snapshot.files import Saver, map_array, open_checked, read_array, save_array, write_file

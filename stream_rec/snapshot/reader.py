@@ -10,7 +10,7 @@ from typing import Self
 from pydantic import SecretStr
 
 from stream_rec.errors import InputError
-from stream_rec.nuisance import Nuisance
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.ranking.queries import Queries
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.snapshot.manifest import Manifest
@@ -82,7 +82,7 @@ class Snapshot(Queries):
 
 def _follow(reference: "weakref.ref[Snapshot]", closed: threading.Event, seconds: float) -> None:
     """Holds the snapshot only while refreshing it, so that dropping it ends this thread."""
-    trouble = Nuisance(logger, "staying on the last good snapshot")
+    trouble = RateLimitedLog(logger, "staying on the last good snapshot")
     while not closed.wait(seconds) and (snapshot := reference()) is not None:
         try:
             snapshot.refresh()

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from consumers.decoder import Decoder
 from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.decoder import Decoder
 from tests.support.decoding import by_message, click, message
 
 NAMES = ["user_id", "item_id", "timestamp", "event_type", "anonymous_id", "w", "title", "tags", "available", "op"]

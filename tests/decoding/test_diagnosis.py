@@ -2,9 +2,9 @@ import json
 
 from click.testing import CliRunner
 
-from consumers.decoder import Decoder
 from stream_rec.cli.main import main
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.decoder import Decoder
 from tests.support.decoding import NOON, click, decode, message
 
 STRANGE = {"visitor": {"id": "secret-person"}, "sku": 7, "created_at": NOON}

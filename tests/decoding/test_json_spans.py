@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from consumers.fields.json_spans import JsonValues
-from consumers.fields.objects import DictValues
-from consumers.fields.packed import Packed
-from consumers.fields.search import find
 from stream_rec.settings.paths import parse_path
+from stream_rec_consumers.fields.json_spans import JsonValues
+from stream_rec_consumers.fields.objects import DictValues
+from stream_rec_consumers.fields.packed import Packed
+from stream_rec_consumers.fields.search import find
 
 PATHS = list(map(parse_path, ["a", "b", "ab", "a.b", "a[]", "a[].b", "b[0]", "a[b=1].a", "b[][]", "a.a.a"]))
 NAMES = st.sampled_from(["a", "b", "ab", "", "other"])

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from consumers.mapping.event_types import POSITIVE_TYPES
-from consumers.outcomes import Outcome
 from stream_rec.settings.loading import load_settings
 from stream_rec.settings.presets import PRESETS
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.mapping.event_types import POSITIVE_TYPES
+from stream_rec_consumers.outcomes import Outcome
 from tests.support.decoding import decode
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
-from consumers.decoder import Decoder
 from stream_rec.events import EventBatch, Kind, Listing
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.decoder import Decoder
 from tests.support.decoding import NOON, click, decode, message, outcomes, pairs
 
 

@@ -21,13 +21,13 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from consumers.decoder import Decoder, DecoderPaused
-from consumers.fields.packed import Packed
-from consumers.formats.registry.avro_columns import ColumnReader
 from stream_rec.errors import InputError
 from stream_rec.events import Kind
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
+from stream_rec_consumers.decoder import Decoder, DecoderPaused
+from stream_rec_consumers.fields.packed import Packed
+from stream_rec_consumers.formats.registry.avro_columns import ColumnReader
 from tests.support.broker import eventually
 from tests.support.decoding import NOON, by_message, click, decode, events_of, message, outcomes, pairs
 from tests.support.registry import running_registry

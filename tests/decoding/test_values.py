@@ -2,11 +2,12 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from consumers.fields.search import NO_IDS, find
-from consumers.fields.tables import TableValues
-from consumers.formats.json import MAX_DEPTH
 from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME
+from stream_rec.events.missing import NO_IDS
+from stream_rec_consumers.fields.search import find
+from stream_rec_consumers.fields.tables import TableValues
+from stream_rec_consumers.formats.json import MAX_DEPTH
 from tests.support.decoding import ARRIVAL, NOON, click, decode, message, outcomes, pairs
 
 

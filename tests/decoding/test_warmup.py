@@ -1,11 +1,11 @@
-from consumers.decoder import Decoder
-from consumers.fields import json_spans
-from consumers.fields.packed import Packed
-from consumers.formats.registry import avro_columns
-from consumers.warmup import warm_up
-from stream_rec import dedupe
+from stream_rec.events import dedupe
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Delivery
+from stream_rec_consumers.decoder import Decoder
+from stream_rec_consumers.fields import json_spans
+from stream_rec_consumers.fields.packed import Packed
+from stream_rec_consumers.formats.registry import avro_columns
+from stream_rec_consumers.warmup import warm_up
 from tests.support.decoding import click, message
 
 

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_rec import Recommender
-from stream_rec.dedupe import Deduplicator
+from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
 from tests.support.decoding import NOON, click, deliveries, events_of, pairs
@@ -168,7 +168,7 @@ def test_a_click_dated_2099_does_not_move_the_end_of_history(tmp_path):
 
 
 def test_a_file_larger_than_the_sorts_memory_is_put_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("consumers.files.source.memory_limit", lambda: 0)
+    monkeypatch.setattr("stream_rec_consumers.files.source.memory_limit", lambda: 0)
     count = 1_500_000  # 250 MB once decoded, twice the least memory that the sort is given
     times = np.random.default_rng(0).permutation(count)
     users = pa.compute.utf8_lpad(pa.array(times).cast(pa.string()), 100, "0")

@@ -4,11 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from consumers.decoder import Decoder, PlainMessage
-from consumers.kafka.backlog import Backlog
-from consumers.kafka.chunk import Chunk
-from consumers.kafka.merge import MOST_MESSAGES, NO_HORIZON, merge
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.decoder import Decoder, PlainMessage
+from stream_rec_consumers.kafka.backlog import Backlog
+from stream_rec_consumers.kafka.chunk import Chunk
+from stream_rec_consumers.kafka.merge import MOST_MESSAGES, NO_HORIZON, merge
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.service import message
 

@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from consumers.kafka.bookmarks import Bookmarks
-from consumers.kafka.client import Clients
-from consumers.kafka.cluster import Cluster
-from consumers.kafka.watcher import Watcher
 from stream_rec.settings.kafka import KafkaSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading
+from stream_rec_consumers.kafka.bookmarks import Bookmarks
+from stream_rec_consumers.kafka.client import Clients
+from stream_rec_consumers.kafka.cluster import Cluster
+from stream_rec_consumers.kafka.watcher import Watcher
 from tests.support.broker import eventually, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.faults import ask

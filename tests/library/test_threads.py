@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from stream_rec import InputError, Recommender
-from stream_rec.limits import cpu_limit
+from stream_rec.process.limits import cpu_limit
 from stream_rec.simulator import Shop
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_rec.limits import cpu_limit, memory_limit
+from stream_rec.process.limits import cpu_limit, memory_limit
 
 VERSION_2 = {
     "proc/self/cgroup": "0::/pod/container\n",

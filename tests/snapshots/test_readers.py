@@ -141,7 +141,7 @@ def test_querying_a_snapshot_imports_no_kafka_client_and_no_http_server(tmp_path
         live.step(100)
     script = "import sys, stream_rec; assert stream_rec.Snapshot.open(sys.argv[1]).recommend('u'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True)
-    assert not {"confluent_kafka", "consumers", "uvicorn", "starlette"} & set(modules.stdout.split())
+    assert not {"confluent_kafka", "stream_rec_consumers", "uvicorn", "starlette"} & set(modules.stdout.split())
 
 
 def test_a_reader_whose_snapshot_is_gone_does_not_step_back_to_an_older_one(tmp_path):

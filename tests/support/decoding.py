@@ -3,11 +3,11 @@
 import json
 from contextlib import closing
 
-from consumers.decoder import Decoder, PlainMessage
-from consumers.outcomes import Outcome
 from stream_rec.events import EventBatch
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
+from stream_rec_consumers.decoder import Decoder, PlainMessage
+from stream_rec_consumers.outcomes import Outcome
 
 NOON = 1_714_564_800_000
 """2024-05-01T12:00:00Z"""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_rec import Recommender
-from stream_rec.jit import lean_kernel
+from stream_rec.kernels.jit import lean_kernel
 from stream_rec.model import step
 from stream_rec.model.layout import CONTEXT, NONE
 from stream_rec.model.samplers import choice as samplers

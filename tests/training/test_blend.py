@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from stream_rec import Recommender
-from stream_rec.jit import lean_kernel
+from stream_rec.kernels.jit import lean_kernel
 from stream_rec.model import shortlist
 from stream_rec.model.layout import BLEND_WEIGHTS, FEATURES, GATES, HIDDEN
 from stream_rec.ranking import blend

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stream_rec import Recommender
-from stream_rec.jit import lean_kernel
+from stream_rec.kernels.jit import lean_kernel
 from stream_rec.model import context, covisits, hot, trend
 from stream_rec.model.layout import COVISIT_SLOTS, HOT
 from tests.training.rig import long_tailed

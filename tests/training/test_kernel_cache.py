@@ -9,22 +9,23 @@ from pathlib import Path
 
 import pytest
 
-from stream_rec import jit
+from stream_rec.kernels import jit
 
 FILES = {
     "__init__": "",
     "constants": "STEP = 1\n",
-    "callee": "from stream_rec.constants import STEP\nfrom stream_rec.jit import inline\n"
-    "@inline\ndef bump(x): return x + STEP\n",
-    "caller": "from stream_rec import (\n    callee,\n)\nfrom stream_rec.jit import lean_kernel\n"
+    "callee": "from . import constants\nfrom stream_rec.kernels.jit import inline\n"
+    "@inline\ndef bump(x): return x + constants.STEP\n",
+    "caller": "from stream_rec import (\n    callee,\n)\nfrom stream_rec.kernels.jit import lean_kernel\n"
     "@lean_kernel\ndef run(x): return callee.bump(x)\n",
-    "bystander": "",
+    "kernels/__init__": "",
+    "http/__init__": "",
 }
 PROGRAM = "from stream_rec.caller import run; print(run(10), 'loaded' if run.stats.cache_hits else 'compiled')"
 # File modes do not bind the superuser, so under that account the child takes nobody's file permissions.
 # It first imports and compiles what it needs of Python and numba, which may lie where nobody cannot read.
 UNPRIVILEGED = """
-import os, numba, stream_rec.jit
+import os, numba, stream_rec.kernels.jit
 if os.getuid() == 0:
     numba.njit(lambda x: x + 1)(1)
     os.seteuid(65534)
@@ -38,9 +39,10 @@ def package():
         folder = Path(root, "stream_rec")
         folder.mkdir()
         folder.parent.chmod(0o755)
-        shutil.copy(jit.__file__, folder)
         for name, text in FILES.items():
+            (folder / name).parent.mkdir(exist_ok=True)
             (folder / f"{name}.py").write_text(text)
+        shutil.copy(jit.__file__, folder / "kernels")
         yield folder
 
 
@@ -57,9 +59,9 @@ def make_read_only(folder):
         path.chmod(0o555)
 
 
-def test_a_kernel_is_compiled_again_only_when_a_file_that_it_imports_changes(package):
+def test_a_kernel_is_compiled_again_when_a_file_that_it_may_import_changes(package):
     assert run(package) == "11 compiled"
-    (package / "bystander.py").write_text("CHANGED = True\n")
+    (package / "http/__init__.py").write_text("CHANGED = True\n")
     assert run(package) == "11 loaded"
     (package / "callee.py").write_text(FILES["callee"].replace("+", "-"))
     assert run(package) == "9 compiled"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from stream_rec.compiled.lanemath import f32, sigmoid, softplus, total, where
-from stream_rec.compiled.lanes import load_at, store
-from stream_rec.jit import routine
+from stream_rec.kernels.jit import routine
+from stream_rec.kernels.simd import load_at, store
+from stream_rec.kernels.simd_math import f32, sigmoid, softplus, total, where
 from stream_rec.model.layout import LINE
 from stream_rec.model.losses.softmax import MASKED
 from stream_rec.model.tables import Array, Tables

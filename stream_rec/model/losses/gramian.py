@@ -7,9 +7,9 @@ Both Gramians are running means.
 
 from typing import Any
 
-from stream_rec.compiled.lanemath import dot, f32
-from stream_rec.compiled.lanes import Lanes, load, store
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import Lanes, load, store
+from stream_rec.kernels.simd_math import dot, f32
 from stream_rec.model.samplers.kernel import times_matrix
 from stream_rec.model.tables import Array, Tables
 

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.jit import routine
+from stream_rec.kernels.jit import routine
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model.losses.bpr import push_below
 from stream_rec.model.tables import Array, Tables
 

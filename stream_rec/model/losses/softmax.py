@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from stream_rec.compiled.lanemath import exp, f32, highest, total, where, zeros_like
-from stream_rec.compiled.lanes import load_at, store
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
+from stream_rec.kernels.simd import load_at, store
+from stream_rec.kernels.simd_math import exp, f32, highest, total, where, zeros_like
 from stream_rec.model.layout import LINE, WATCH_EVERY
 from stream_rec.model.tables import Array, Tables
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import count_true, f32, magnitude, running_total, to_float, total, where, zeros_like
-from stream_rec.compiled.lanes import load, store
-from stream_rec.jit import inline, lean_kernel
+from stream_rec.kernels.jit import inline, lean_kernel
+from stream_rec.kernels.simd import load, store
+from stream_rec.kernels.simd_math import count_true, f32, magnitude, running_total, to_float, total, where, zeros_like
 from stream_rec.model.chance import below, fraction
 from stream_rec.model.layout import Record
 from stream_rec.model.tables import RANKS, WINDOW, Array, Tables, allocate

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
 from stream_rec.model.layout import NEGATIVE_KINDS
 from stream_rec.model.samplers import adaptive, geometric, in_batch, kernel, mixed
 from stream_rec.model.tables import Tables

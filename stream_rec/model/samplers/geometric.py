@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_rec.jit import routine
+from stream_rec.kernels.jit import routine
 from stream_rec.model.chance import fraction
 from stream_rec.model.tables import Tables
 from stream_rec.model.trend import trends_of

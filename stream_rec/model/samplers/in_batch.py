@@ -1,6 +1,6 @@
 """The other clicks of a mini-batch. Its contexts share the slots, so scoring them is one matrix product."""
 
-from stream_rec.jit import routine
+from stream_rec.kernels.jit import routine
 from stream_rec.model.tables import Tables
 
 

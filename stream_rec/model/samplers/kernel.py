@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import dot, zeros_like
-from stream_rec.compiled.lanes import Lanes, load
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import Lanes, load
+from stream_rec.kernels.simd_math import dot, zeros_like
 from stream_rec.model.chance import fraction
 from stream_rec.model.tables import Array, Tables
 

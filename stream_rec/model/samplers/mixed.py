@@ -4,9 +4,9 @@ Each part makes a fixed number of the m draws, so m q(j|c) = sum over parts of (
 part drew j.
 """
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.compiled.lanes import prefetch
-from stream_rec.jit import inline, routine
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd import prefetch
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model.layout import NEGATIVE_KINDS
 from stream_rec.model.samplers import adaptive, popularity, uniform
 from stream_rec.model.tables import Tables

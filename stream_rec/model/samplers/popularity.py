@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.compiled.lanes import prefetch
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
+from stream_rec.kernels.simd import prefetch
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model.chance import below
 from stream_rec.model.layout import NONE, Record
 from stream_rec.model.tables import WINDOW, Array, Tables

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from stream_rec.compiled.lanemath import f32
-from stream_rec.jit import inline
+from stream_rec.kernels.jit import inline
+from stream_rec.kernels.simd_math import f32
 from stream_rec.model.chance import below
 from stream_rec.model.tables import Tables
 

@@ -3,9 +3,9 @@
 import sqlite3
 import time
 
-from consumers.decoder import Decoder, PlainMessage
 from stream_rec.errors import InputError
 from stream_rec.source import Delivery, Rejection
+from stream_rec_consumers.decoder import Decoder, PlainMessage
 
 
 class SqliteSource:

@@ -1,0 +1,150 @@
+"""Finds, for every message of a batch, the values at the first of several paths that has any."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_rec.events.missing import BLANKS
+from stream_rec.settings.paths import Each, Path
+from stream_rec_consumers.fields.values import Rows, Values, as_text
+from stream_rec_consumers.outcomes import Mask
+
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    values: pa.Array
+    """Never null."""
+    rows: Rows
+    """The message that holds each value, ascending."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, keep: Mask) -> "Found":
+        return self if keep.all() else Found(self.values.filter(keep), self.rows[keep])
+
+    def first(self) -> "Found":
+        """One value for each message."""
+        return self.where(starts_of(self.rows))
+
+    def text(self) -> "Found":
+        return Found(as_text(self.values), self.rows)
+
+    def spread(self, converted: NDArray[Scalar], count: int, missing: Any) -> NDArray[Scalar]:
+        """After `first`: a number for each of `count` messages, from one for each value."""
+        if len(converted) == count:
+            return converted
+        spread = np.full(count, missing, converted.dtype)
+        spread[self.rows] = converted
+        return spread
+
+    def at(self, rows: Rows) -> pa.Array:
+        """After `first`: the values of these messages, all of which have one."""
+        return self.values if np.array_equal(rows, self.rows) else self.values.take(np.searchsorted(self.rows, rows))
+
+
+NOTHING = Found(pa.nulls(0, pa.string()), np.empty(0, np.intp))
+
+
+def starts_of(rows: Rows) -> Mask:
+    starts = np.ones(len(rows), np.bool_)
+    np.not_equal(rows[1:], rows[:-1], out=starts[1:])
+    return starts
+
+
+def joined(parts: Iterable[Found]) -> Found:
+    parts = [part for part in parts if len(part)]
+    if len(parts) <= 1:
+        return parts[0] if parts else NOTHING
+    if len({part.values.type for part in parts}) > 1:
+        parts = [part.text() for part in parts]
+    rows = np.concatenate([part.rows for part in parts])
+    order = np.argsort(rows, kind="stable")
+    return Found(pa.concat_arrays([part.values for part in parts]).take(order), rows[order])
+
+
+def find(messages: Values, paths: Sequence[Path], wanted: Mask, blanks: tuple[str, ...] = BLANKS) -> Found:
+    parts = []
+    for path in paths:
+        if not wanted.any():
+            break
+        found = _follow(messages, path, wanted, blanks)
+        if len(found):
+            parts.append(found)
+            wanted = wanted.copy()
+            wanted[found.rows] = False
+    return joined(parts)
+
+
+def _follow(values: Values, path: Path, wanted: Mask, blanks: tuple[str, ...]) -> Found:
+    rows = np.arange(len(values))
+    if np.count_nonzero(wanted) * 3 < len(rows):  # else picking them out costs more than it saves
+        rows = np.flatnonzero(wanted)
+        values = values.take(rows)
+    for step in path:
+        if isinstance(step, str):
+            values = values.field(step)
+        else:
+            values, parents = _elements(values, step)
+            rows = rows[parents]
+    column = values.scalars()
+    if column.null_count == len(column):
+        return NOTHING
+    return Found(column, rows).where(wanted[rows] & _present(column, blanks))
+
+
+def _elements(values: Values, step: Each) -> tuple[Values, Rows]:
+    elements, parents = values.elements()
+    if step.place is not None:
+        keep = np.arange(len(parents)) - np.searchsorted(parents, parents) == step.place
+    elif step.field is not None:
+        names = as_text(elements.field(step.field).scalars())
+        same = pc.starts_with(names, step.value[:-1]) if step.value.endswith("*") else pc.equal(names, step.value)
+        keep = as_mask(same.fill_null(False))
+    else:
+        return elements, parents
+    return elements.take(np.flatnonzero(keep)), parents[keep]
+
+
+def _present(column: pa.Array, blanks: tuple[str, ...]) -> Mask:
+    if pa.types.is_string(column.type):
+        return ~_is_null_or_among(column, blanks)
+    if column.null_count or pa.types.is_floating(column.type):
+        return ~as_mask(column.is_null(nan_is_null=True))
+    return np.ones(len(column), np.bool_)
+
+
+def _is_null_or_among(column: pa.StringArray, texts: tuple[str, ...]) -> Mask:
+    """Hashing every id is slow, so only those with the outline of one of the texts are looked up."""
+    exact, outlines = _look_up_tables(texts)
+    among = outlines[_outlines_of(column)]
+    if among.any():
+        among[among] = as_mask(pc.is_in(column.filter(among), exact))
+    return among | as_mask(column.is_null()) if column.null_count else among
+
+
+@cache
+def _look_up_tables(texts: tuple[str, ...]) -> tuple[pa.StringArray, Mask]:
+    exact = pa.array(texts)
+    return exact, np.isin(np.arange(1 << 16), _outlines_of(exact))
+
+
+def _outlines_of(column: pa.StringArray) -> NDArray[np.uint16]:
+    """Each value's length and first byte, cut to 16 bits; 0 for an empty one."""
+    _, offset_buffer, text = column.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(column) + 1, 4 * column.offset)
+    firsts = np.frombuffer(text or b"\0", np.uint8).take(offsets[:-1], mode="clip")
+    return ((np.diff(offsets) << 8 | firsts) * (offsets[1:] > offsets[:-1])).astype(np.uint16)
+
+
+def as_mask(booleans: pa.BooleanArray) -> Mask:
+    mask: Mask = booleans.to_numpy(zero_copy_only=False)
+    return mask

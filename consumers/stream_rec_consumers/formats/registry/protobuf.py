@@ -1,0 +1,136 @@
+"""Protobuf, read with the descriptors that the registry holds, so that no generated code is needed."""
+
+from base64 import b64decode
+from collections.abc import Callable
+from functools import lru_cache
+from io import BytesIO
+from operator import attrgetter
+from typing import Any
+
+import confluent_kafka.schema_registry.protobuf  # noqa: F401  Loads the types that schemas import with no reference.
+from confluent_kafka.schema_registry.serde import SchemaId
+from google.protobuf import descriptor_pool
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from stream_rec_consumers.fields.objects import DictValues
+from stream_rec_consumers.fields.values import Values, map_surviving
+from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.registry.schemas import Described
+from stream_rec_consumers.outcomes import Outcome
+
+_FIRST_MESSAGE = b"\0"
+_DEEPEST_SHOWN = 8
+
+
+class ProtobufFormat(Format):
+    def __init__(self, schema: Described) -> None:
+        self._pool = descriptor_pool.DescriptorPool()
+        self._added: set[str] = set()
+        for name, text in [*schema.references.items(), ("<message>", schema.text)]:
+            self._file = FileDescriptorProto.FromString(b64decode(text))
+            self._file.name = name
+            self._add(self._file)
+        self._classes: dict[tuple[int, ...], Any] = {}
+
+    def _add(self, file: Any) -> None:
+        for name in file.dependency:
+            if name not in self._added:
+                self._add(FileDescriptorProto.FromString(descriptor_pool.Default().FindFileByName(name).serialized_pb))
+        if file.name not in self._added:
+            self._added.add(file.name)
+            self._pool.Add(file)
+
+    def parse(self, batch: Batch) -> Values:
+        # What bytes that are not Protobuf make these libraries raise is not a closed list.
+        objects, failures = map_surviving(self._read, batch.bodies, (Exception,))
+        for row in failures:
+            batch.refuse(row, Outcome.MALFORMED, "it does not fit its Protobuf schema")
+        return _MessageValues(objects)
+
+    def _read(self, body: bytes) -> object:
+        indexes, payload = _split(body)
+        if indexes not in self._classes:
+            self._classes[indexes] = self._class_at(indexes)
+        return self._classes[indexes].FromString(payload)
+
+    def _class_at(self, indexes: tuple[int, ...]) -> Any:
+        names, types = [self._file.package], self._file.message_type
+        for index in indexes:
+            names.append(types[index].name)
+            types = types[index].nested_type
+        return GetMessageClass(self._pool.FindMessageTypeByName(".".join(filter(None, names))))
+
+
+def _split(body: bytes) -> tuple[tuple[int, ...], bytes]:
+    """Which message of the file this is, and its bytes."""
+    if body.startswith(_FIRST_MESSAGE):
+        return (0,), body[1:]
+    schema_id = SchemaId("PROTOBUF")
+    payload = schema_id.from_bytes(BytesIO(bytes(5) + body)).read()
+    return tuple(schema_id.message_indexes or ()), payload
+
+
+class _MessageValues(DictValues):
+    """Converts only the fields that are asked for."""
+
+    def _get(self, name: str) -> list[Any]:
+        getters = {kind: _getter(kind, name) for kind in set(map(type, self._values))}
+        return [getters[type(value)](value) for value in self._values]
+
+    def objects(self) -> list[Any]:
+        return [_shown(value, _DEEPEST_SHOWN) for value in self._values]
+
+
+@lru_cache(4096)
+def _getter(kind: Any, name: str) -> Callable[[Any], Any]:
+    if kind is dict:
+        return lambda entries: entries.get(name)
+    field = kind.DESCRIPTOR.fields_by_name.get(name) if issubclass(kind, Message) else None
+    if field is None:
+        return lambda _: None
+    get = attrgetter(name)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        convert = _converter(field.message_type.fields_by_name["value"])
+        return lambda message: {str(key): convert(value) for key, value in get(message).items()}
+    convert = _converter(field)
+    if field.is_repeated:
+        return lambda message: list(map(convert, get(message)))
+    if field.has_presence:
+        return lambda message: convert(get(message)) if message.HasField(name) else None
+    # Defaults are not sent, yet mean something: an enum's first value may be IMPRESSION, and `false` sold out.
+    return (lambda message: convert(get(message))) if field.enum_type else get
+
+
+def _field_of(message: Any, name: str) -> Any:
+    return _getter(message.__class__, name)(message)
+
+
+def _converter(field: Any) -> Callable[[Any], Any]:
+    if field.enum_type:
+        names = {value.number: value.name for value in field.enum_type.values}
+        return lambda number: names.get(number, number)
+    return _unwrapped if field.message_type else lambda value: value
+
+
+def _unwrapped(message: Any) -> Any:
+    """The well-known types stand for plain values."""
+    name = message.DESCRIPTOR.full_name
+    if not name.startswith("google.protobuf."):
+        return message
+    if name == "google.protobuf.Timestamp":
+        return message.seconds * 1000 + message.nanos // 10**6
+    if name == "google.protobuf.Value":
+        kind = message.WhichOneof("kind")
+        return None if kind in (None, "null_value") else _field_of(message, kind)
+    inner = {"google.protobuf.Struct": "fields", "google.protobuf.ListValue": "values"}.get(name, "value")
+    return _field_of(message, inner) if inner != "value" or name.endswith("Value") else message
+
+
+def _shown(value: Any, depth: int) -> Any:
+    if isinstance(value, Message):
+        value = {field.name: _field_of(value, field.name) for field in value.DESCRIPTOR.fields}
+    if isinstance(value, dict):
+        return {name: _shown(inner, depth - 1) for name, inner in value.items() if depth}
+    return [_shown(inner, depth - 1) for inner in value if depth] if isinstance(value, list) else value

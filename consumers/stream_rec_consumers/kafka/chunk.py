@@ -1,0 +1,74 @@
+"""Decoded messages of one partition, waiting for their turn."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from confluent_kafka import Message
+from numpy.typing import NDArray
+
+from stream_rec.events import NO_TIME, Kind
+from stream_rec_consumers.kafka.bookmarks import Overlap
+from stream_rec_consumers.outcomes import Decoded, Outcome
+
+Numbers = NDArray[np.int64]
+
+_BYTES_A_MESSAGE = 64
+_FIXED_COST = 64
+
+
+@dataclass(slots=True)
+class Refused:
+    index: int
+    message: Message
+    reason: str
+    detail: str
+
+
+class Chunk:
+    """Keeps no message but the rejected ones."""
+
+    def __init__(self, messages: list[Message], offsets: Numbers, decoded: Decoded) -> None:
+        self.offsets, self.decoded = offsets, decoded
+        self.refused = [Refused(index, messages[index], *why) for index, *why in decoded.rejections()]
+        self.stamp = messages[0].timestamp()[1]
+        self.turns = np.empty(0, np.int64)
+        """When each message is due in the merge, ascending."""
+        self.delivered = 0
+        events = decoded.events
+        held = events.users.nbytes + events.items.nbytes + (0 if events.listings is None else events.listings.nbytes)
+        held += sum(len(each.message) + len(each.message.key() or b"") for each in self.refused)
+        self.cost: int = _FIXED_COST + max(len(messages), len(events), held // _BYTES_A_MESSAGE)
+        """Its memory, counted in ordinary messages."""
+
+    def times(self, before: int) -> Numbers:
+        """Each message's event time. One with none takes its neighbour's, or `before` if none has any."""
+        decoded = self.decoded
+        times = np.full(len(self.offsets), NO_TIME, np.int64)
+        times[decoded.origins] = decoded.events.times
+        known = times != NO_TIME
+        if known.all():
+            return times
+        if not known.any():
+            return np.full_like(times, before)
+        return times[np.maximum.accumulate(np.where(known, np.arange(len(times)), known.argmax()))]
+
+
+def offsets_of(messages: list[Message]) -> Numbers:
+    """Asks each message only if compaction or a transaction has left a gap."""
+    first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+    if last - first + 1 == len(messages):
+        return np.arange(first, last + 1)
+    return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
+
+
+def without_overlap(decoded: Decoded, offsets: Numbers, overlap: Overlap | None) -> Decoded:
+    """Only clicks go: a deletion or a merge in the overlap still has to happen."""
+    if overlap is None or offsets[0] >= overlap.end:
+        return decoded
+    events, origins = decoded.events, decoded.origins
+    learnt = (events.kinds == Kind.CLICK) & (events.times <= overlap.time) & (offsets[origins] < overlap.end)
+    kept = np.flatnonzero(~learnt | (events.times == NO_TIME))
+    outcomes = decoded.outcomes.copy()
+    outcomes[origins] = Outcome.IN_HISTORY
+    outcomes[origins[kept]] = Outcome.ACCEPTED
+    return replace(decoded, events=events.take(kept), origins=origins[kept], outcomes=outcomes)

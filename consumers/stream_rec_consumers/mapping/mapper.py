@@ -1,0 +1,87 @@
+"""What reading events and reading a catalogue share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from stream_rec.events import MAX_ID_BYTES, NO_TIME, EventBatch
+from stream_rec.events.missing import NO_IDS
+from stream_rec.settings.mapping import MappingSettings
+from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.fields.search import Found, as_mask, find
+from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.mapping.paths import paths_of
+from stream_rec_consumers.mapping.times import as_milliseconds
+from stream_rec_consumers.outcomes import Decoded, Mask, Outcome, Outcomes, settle
+
+Times = NDArray[np.int64]
+ArrivalTimes = Callable[[Rows], Times]
+
+
+class Mapper(ABC):
+    def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str) -> None:
+        self.settings = settings
+        self.mapping = mapping
+        self.topic = topic
+        self.paths = paths_of(mapping)
+        self.time_formats: Sequence[str] = [mapping.time_format]
+        self.explanations = _explanations(settings, mapping)
+
+    def map(
+        self, messages: Values, outcomes: Outcomes, errors: dict[int, str], arrivals: ArrivalTimes | None = None
+    ) -> Decoded:
+        """`outcomes` and `errors` come from the parser. `arrivals` gives the time of messages that hold none."""
+        events, origins = self._events(messages, outcomes, arrivals)
+        return Decoded(events, origins.astype(np.int32), outcomes, errors, self.explanations)
+
+    @abstractmethod
+    def _events(self, messages: Values, outcomes: Outcomes, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
+        """Settles the outcome of each message that gives no event."""
+
+    def _ids(self, messages: Values, name: str, wanted: Mask, outcomes: Outcomes, missing: Outcome) -> Found:
+        ids = find(messages, self.paths[name], wanted, NO_IDS).text()
+        absent = wanted.copy()
+        absent[ids.rows] = False
+        settle(outcomes, absent, missing)
+        if len(ids):
+            settle(outcomes, ids.rows[pc.binary_length(ids.values).to_numpy() > MAX_ID_BYTES], Outcome.ID_TOO_LONG)
+        return ids
+
+    def _with_operation(self, messages: Values, outcomes: Outcomes, operations: str) -> Rows:
+        """The messages of a change log whose operation is one of these letters."""
+        found = find(messages, self.paths["operation"], outcomes == 0).first().text()
+        return found.rows[as_mask(pc.match_substring_regex(found.values, f"^[{operations}]$"))] if found else found.rows
+
+    def _times(self, messages: Values, outcomes: Outcomes, arrivals: ArrivalTimes | None) -> Times:
+        found = find(messages, self.paths["time"], outcomes == 0).first()
+        read = as_milliseconds(found.values, self.time_formats)
+        unreadable = np.isnan(read)
+        settle(outcomes, found.rows[unreadable], Outcome.BAD_TIME)
+        times = found.spread(np.where(unreadable, 0, read).astype(np.int64), len(outcomes), NO_TIME)
+        # Producers that have no time often send their language's zero: 0, or the year 1.
+        if arrivals and len(timeless := np.flatnonzero((times <= 0) & (outcomes == 0))):
+            arrived = arrivals(timeless)
+            times[timeless] = np.where(arrived > 0, arrived, times[timeless])
+        return times
+
+
+def _explanations(settings: SourceSettings, mapping: MappingSettings) -> dict[Outcome, str]:
+    def at(paths: Sequence[str]) -> str:
+        return f"at {' or '.join(paths)}" + ("" if mapping.root == ("$",) else f" in {' or '.join(mapping.root)}")
+
+    return {
+        Outcome.MALFORMED: "it cannot be parsed",
+        Outcome.TOO_LARGE: f"it is over source.max_message_bytes ({settings.max_message_bytes})",
+        Outcome.TOO_DEEP: "it is nested too deeply",
+        Outcome.UNKNOWN_SCHEMA: "the registry does not have its schema",
+        Outcome.NO_USER: f"no id {at(mapping.user)}",
+        Outcome.NO_ITEM: f"no id {at(mapping.item)}",
+        Outcome.ID_TOO_LONG: f"an id is over {MAX_ID_BYTES} bytes",
+        Outcome.TOO_MANY_ITEMS: f"it has over source.max_items_per_message ({settings.max_items_per_message}) items",
+        Outcome.BAD_TIME: f"the value {at(mapping.time)} is not a time; time_format reads other spellings",
+        Outcome.BAD_WEIGHT: f"the value {at(mapping.weight)} is not a number, or has two readings, like 1,234",
+        Outcome.BAD_LISTING: f"the value {at(mapping.available)} is neither yes nor no, or it has too many categories",
+    }

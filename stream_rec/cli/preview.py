@@ -1,0 +1,102 @@
+"""Reads the first messages of a source without leaving a trace."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stream_rec.events import NO_TIME, EventBatch, Kind
+from stream_rec.events.dedupe import Deduplicator
+from stream_rec.settings.source import SourceSettings
+from stream_rec.source import Delivery, Reading, open_source
+
+_EVENTS_SHOWN = 10
+_VALUE_BYTES_SHOWN = 300
+
+
+@dataclass(frozen=True)
+class ShownEvent:
+    kind: str
+    user: str
+    item: str
+    time: str | None
+    weight: float
+    listing: str
+
+
+@dataclass(frozen=True)
+class ShownRejection:
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    detail: str
+    value: str
+
+
+@dataclass
+class Preview:
+    accepted: int = 0
+    ignored: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    events: list[ShownEvent] = field(default_factory=list)
+    rejections: list[ShownRejection] = field(default_factory=list)
+    """The first for each reason."""
+    notes: list[str] = field(default_factory=list)
+    """What the source logged: the fields and types that it found and wanted, and what to try."""
+
+    def add(self, delivery: Delivery) -> None:
+        self.accepted += delivery.tally.accepted
+        self.ignored += delivery.tally.ignored
+        self.rejected += delivery.tally.rejected
+        self.events += _shown(delivery.events[: _EVENTS_SHOWN - len(self.events)])
+        for found in delivery.rejections:
+            if all(found.reason != shown.reason for shown in self.rejections):
+                value = found.value[:_VALUE_BYTES_SHOWN].decode(errors="backslashreplace")
+                shown = ShownRejection(found.topic, found.partition, found.offset, found.reason, found.detail, value)
+                self.rejections.append(shown)
+
+
+def preview(url: str, settings: SourceSettings, messages: int, seconds: float) -> Preview:
+    seen, duplicates = Preview(), Deduplicator(settings.duplicate_window)
+    reading = Reading(url, settings.model_copy(update={"explain": True}), until_end=True, passive=True)
+    with _logging_into(seen.notes), closing(open_source(reading)) as source:
+        deadline = time.monotonic() + seconds
+        while not source.finished and source.progress()[0] < messages and time.monotonic() < deadline:
+            if delivery := source.poll(0.1):
+                seen.add(duplicates.filter(delivery))
+    return seen
+
+
+def _shown(events: EventBatch) -> Iterator[ShownEvent]:
+    for row in range(len(events)):
+        when = None if events.times[row] == NO_TIME else f"{np.datetime64(int(events.times[row]), 'ms')}Z"
+        listing = "" if events.listings is None else events.listings[row].as_py().decode()
+        kind, weight = Kind(events.kinds[row]).name.lower(), float(events.weights[row])
+        yield ShownEvent(kind, events.users[row].as_py(), events.items[row].as_py(), when, weight, listing)
+
+
+class _Notes(logging.Handler):
+    def __init__(self, notes: list[str]) -> None:
+        super().__init__()
+        self._notes = notes
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._notes.append(record.getMessage())
+
+
+@contextmanager
+def _logging_into(notes: list[str]) -> Iterator[None]:
+    logger, handler = logging.getLogger("stream_rec_consumers"), _Notes(notes)
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

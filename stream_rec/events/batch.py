@@ -1,0 +1,111 @@
+"""The columns of a batch of events, and the kinds of event."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import Field, dataclass, field, fields
+from enum import IntEnum
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+NO_TIME = np.iinfo(np.int64).min
+"""The time of an event that has none; the same bits as numpy's NaT."""
+
+MAX_ID_BYTES = 1024
+MAX_WEIGHT = 1000.0
+
+SAME_MESSAGE = 1
+"""The event id of each row after the first that one message fans out into."""
+
+
+class Kind(IntEnum):
+    CLICK = 0
+    """`user` acted on `item`."""
+    FORGET = 1
+    """Erase `user`, and refuse their events dated up to this one."""
+    MERGE = 2
+    """The anonymous id in `item` is `user`."""
+    DESCRIBE = 3
+    """`item` is as the `Listing` in `listings` says."""
+    REMOVE = 4
+    """`item` has left the catalogue."""
+
+
+class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the catalogue says of an item. Tags count as categories."""
+
+    title: str = ""
+    categories: tuple[str, ...] = ()
+    available: bool = True
+
+
+def _column(kind: pa.DataType | type[np.generic], blank: object = None) -> Any:
+    """Declares a column by its Arrow or numpy type. One with a `blank` may be None, which stands for all blanks."""
+    metadata = {"type": kind, "blank": blank}
+    return field(metadata=metadata) if blank is None else field(default=None, metadata=metadata)
+
+
+@dataclass(frozen=True, slots=True)
+class EventBatch:
+    """Rows in the order in which they are to be learnt. An id that a kind does not use is empty, never null.
+
+    Slicing, `take`, `concat` and `empty` follow from the fields, so a new column is one more line here.
+    """
+
+    users: pa.StringArray = _column(pa.string())
+    items: pa.StringArray = _column(pa.string())
+    times: NDArray[np.int64] = _column(np.int64)
+    """Milliseconds since 1970, or NO_TIME."""
+    weights: NDArray[np.float32] = _column(np.float32)
+    """Above 0, up to MAX_WEIGHT."""
+    kinds: NDArray[np.uint8] = _column(np.uint8)
+    listings: pa.BinaryArray | None = _column(pa.binary(), b"")
+    """A `Listing` as JSON in each DESCRIBE row; None if there is no such row."""
+    event_ids: NDArray[np.uint64] | None = _column(np.uint64, 0)
+    """A hash of the producer's id for the event, 0 where it gave none, or SAME_MESSAGE; None if no id is mapped."""
+    received: NDArray[np.int64] | None = _column(np.int64, NO_TIME)
+    """The broker's timestamp of the event's message, in milliseconds, or NO_TIME. Expiry never runs ahead of it."""
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def __getitem__(self, rows: slice) -> "EventBatch":
+        return self._map(lambda column: column[rows])
+
+    def take(self, rows: NDArray[np.integer[Any]]) -> "EventBatch":
+        indices = pa.array(rows)
+        return self._map(lambda column: column[rows] if isinstance(column, np.ndarray) else column.take(indices))
+
+    @staticmethod
+    def concat(batches: Sequence["EventBatch"]) -> "EventBatch":
+        if len(batches) <= 1:
+            return batches[0] if batches else EventBatch.empty()
+        return EventBatch(*[_joined(column, batches) for column in COLUMNS])
+
+    @staticmethod
+    def empty() -> "EventBatch":
+        return EventBatch(*[_blanks(column, 0) for column in COLUMNS if column.metadata["blank"] is None])
+
+    def _map(self, change: Callable[[Any], Any]) -> "EventBatch":
+        columns: list[Any] = [None if (held := getattr(self, each.name)) is None else change(held) for each in COLUMNS]
+        return EventBatch(*columns)
+
+
+COLUMNS = fields(EventBatch)
+
+
+def _blanks(column: Field[Any], count: int) -> Any:
+    kind, blank = column.metadata["type"], column.metadata["blank"]
+    if isinstance(kind, pa.DataType):
+        return pa.repeat(pa.scalar(blank, kind), count)
+    return np.full(count, blank or 0, kind)
+
+
+def _joined(column: Field[Any], batches: Sequence[EventBatch]) -> Any:
+    parts = [getattr(batch, column.name) for batch in batches]
+    if all(part is None for part in parts):
+        return None
+    parts = [_blanks(column, len(batch)) if part is None else part for part, batch in zip(parts, batches, strict=True)]
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else pa.concat_arrays(parts)

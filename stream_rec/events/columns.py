@@ -1,0 +1,184 @@
+"""A caller's ids, times and weights as the arrays that kernels read."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from stream_rec.errors import InputError
+from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME
+from stream_rec.events.epoch import whole_milliseconds
+from stream_rec.kernels.jit import lean_kernel
+from stream_rec.kernels.simd import word_at
+from stream_rec.model.ids import PADDING
+
+Id = str | int
+Column = Any
+"""A list, or a numpy, pandas or Arrow array."""
+Clicks = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
+"""The users' text and offsets, the items' text and offsets, times, weights."""
+
+_FEW = 24
+"""Up to here, plain Python is quicker than a call to Arrow."""
+_PART = 16_384
+_NO_TIMES, _ONES = np.full(_PART, NO_TIME), np.ones(_PART, np.float32)
+_MILLISECONDS = np.dtype("datetime64[ms]")
+_SEQUENCES = (list, tuple)
+_PADDING = bytes(PADDING)
+_NULL, _UNDEFINED = (np.uint64(int.from_bytes(word, "little")) for word in (b"null", b"undefine"))
+
+
+class Ids(NamedTuple):
+    """Id i is `text[offsets[i] : offsets[i + 1]]`."""
+
+    text: NDArray[np.uint8]
+    offsets: NDArray[np.int32]
+
+
+def text_of(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, int | np.integer) and not isinstance(value, bool):
+        return str(value)
+    raise InputError(f"an id must be text or an integer, not {type(value).__name__} ({repr(value)[:40]})")
+
+
+def ids_from_list(values: Iterable[object]) -> Ids:
+    try:
+        encoded = [(value if type(value) is str else text_of(value)).encode() for value in values]
+    except UnicodeEncodeError as error:
+        raise InputError(f"the id {error.object[:40]!r} is not valid Unicode") from None
+    offsets = np.array([0, *accumulate(map(len, encoded))], np.int32)
+    # Past the named tuple's Python-level constructor, which shows in a call with one click.
+    return tuple.__new__(Ids, (np.frombuffer(b"".join(encoded) + _PADDING, np.uint8), offsets))
+
+
+def ids_from_arrow(array: pa.StringArray) -> Ids:
+    """The array holds no nulls."""
+    _, offset_buffer, text = array.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[array.offset : array.offset + len(array) + 1]
+    used = memoryview(text or b"")[offsets[0] : offsets[-1]]
+    return Ids(np.frombuffer(b"".join((used, _PADDING)), np.uint8), offsets - offsets[0])
+
+
+def ids_of(values: Column) -> Ids:
+    """A missing id becomes an empty one."""
+    if len(values) == 0 or (len(values) <= _FEW and isinstance(values, _SEQUENCES)):
+        return ids_from_list(values)
+    try:
+        array = _arrow(values, pa.string() if isinstance(values, _SEQUENCES) and type(values[0]) is str else None)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return ids_from_list(values)  # text mixed with integers, or integers too large for Arrow
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    if not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())):
+        raise InputError(f"ids must be text or integers, not {kind}")
+    array = array if array.type == pa.string() else array.cast(pa.string())
+    return ids_from_arrow(array.fill_null("") if array.null_count else array)
+
+
+def _arrow(values: Column, kind: pa.DataType | None = None) -> pa.Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U":
+        values = values.tolist()  # Arrow would cut each at its first NUL
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values, kind)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+@lean_kernel
+def _first_unusable(text: NDArray[np.uint8], offsets: NDArray[np.int32]) -> int:
+    for at in range(len(offsets) - 1):
+        start, size = offsets[at], offsets[at + 1] - offsets[at]
+        null = (size == 4) & (word_at(text, start) & np.uint64(0xFFFFFFFF) == _NULL)
+        undefined = size == 9 and word_at(text, start) == _UNDEFINED and text[start + 8] == ord("d")
+        if size == 0 or size > MAX_ID_BYTES or null or undefined:
+            return at
+    return -1
+
+
+def usable_ids(values: Column, what: str, first: int = 0) -> Ids:
+    """Ids that may be stored. An error counts positions from `first`."""
+    text, offsets = ids = ids_of(values)
+    if (at := _first_unusable(text, offsets)) >= 0:
+        found = bytes(text[offsets[at] : offsets[at + 1]])
+        fault = f"longer than {MAX_ID_BYTES} bytes" if len(found) > MAX_ID_BYTES else f"missing ({found.decode()!r})"
+        raise InputError(f"the {what} at position {first + at} is {fault}")
+    return ids
+
+
+def times_of(values: Column) -> NDArray[np.int64]:
+    """Milliseconds since 1970. Times with no zone are UTC."""
+    if type(values) is np.ndarray and values.dtype == _MILLISECONDS and values.flags.carray:
+        return values.view(np.int64)
+    try:
+        if type(values) is list and len(values) <= _FEW and all(type(value) is np.datetime64 for value in values):
+            values = np.array(values, _MILLISECONDS)
+        if not isinstance(values, np.ndarray) or values.dtype == object:
+            values = _arrow(values).to_numpy(zero_copy_only=False)
+        if values.dtype.kind in "iuf":
+            milliseconds = whole_milliseconds(values.astype(np.float64))
+            return np.where(np.abs(milliseconds) < 2.0**62, milliseconds, NO_TIME).astype(np.int64)
+        if values.dtype.kind == "M" or not values.any():
+            times: NDArray[np.int64] = values.astype("datetime64[ms]").view(np.int64)
+            return times
+    except (pa.ArrowException, TypeError, ValueError):
+        pass
+    raise InputError("timestamps must be a list of datetime64 values, datetimes, or numbers counted from 1970")
+
+
+def time_of(value: datetime | np.datetime64 | float | None) -> int:
+    return NO_TIME if value is None else int(times_of(np.array([value]))[0])
+
+
+def weights_of(values: Column) -> NDArray[np.float32]:
+    try:
+        weights = np.array(values, np.float32)
+    except (TypeError, ValueError):
+        raise InputError("weights must be numbers") from None
+    if len(bad := np.flatnonzero(~((weights > 0) & (weights <= MAX_WEIGHT)))):
+        raise InputError(f"the weight at position {bad[0]} is {weights.flat[bad[0]]}: not in (0, {MAX_WEIGHT:g}]")
+    return weights
+
+
+def refuse_single_value(values: object, what: str) -> None:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list, not the single value {repr(values)[:40]}")
+
+
+def _sized(values: Column, what: str) -> Column:
+    if type(values) is list:
+        return values
+    refuse_single_value(values, what)
+    return values if hasattr(values, "__array__") or isinstance(values, tuple) else list(values)
+
+
+def _check_length(column: Column, what: str, count: int) -> None:
+    if len(column) != count or getattr(column, "ndim", 1) != 1:
+        raise InputError(f"there are {count} users but {np.size(column)} {what}; each click needs one of each")
+
+
+def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: Column | None) -> list[Clicks]:
+    """All checked, and in parts small enough for their copies to stay in the processor's cache."""
+    users, items = _sized(users, "users"), _sized(items, "items")
+    count, times = len(users), None
+    _check_length(items, "items", count)
+    if timestamps is not None:
+        _check_length(times := times_of(timestamps), "timestamps", count)
+    if weights is not None:
+        _check_length(weights := weights_of(_sized(weights, "weights")), "weights", count)
+    if count <= _FEW and type(users) is type(items) is list:
+        text, offsets = ids_from_list(users + items)
+        if _first_unusable(text, offsets) < 0:
+            times, weights = _NO_TIMES if times is None else times, _ONES if weights is None else weights
+            return [(text, offsets[: count + 1], text, offsets[count:], times, weights)]
+    return [
+        (
+            *usable_ids(users[start : start + _PART], "user", start),
+            *usable_ids(items[start : start + _PART], "item", start),
+            _NO_TIMES if times is None else times[start : start + _PART],
+            _ONES if weights is None else weights[start : start + _PART],
+        )
+        for start in range(0, count, _PART)
+    ]
