@@ -37,6 +37,7 @@ class Outcome(IntEnum):
     BAD_TIME = 40
     BAD_WEIGHT = 41
     BAD_LISTING = 42
+    ROUNDED_ID = 43
 
 
 FIRST_REJECTION = Outcome.MALFORMED

@@ -3,8 +3,14 @@
 from typing import Any
 
 _SEGMENT = {
+    "root": ["batch[]", "$"],
     "user": ["userId", "anonymousId"],
-    "item": ["properties.product_id", "properties.products[].product_id"],
+    "item": [
+        "properties.product_id",
+        "properties.products[].product_id",
+        "properties.products[].sku",
+        "properties.sku",
+    ],
     "time": ["timestamp", "originalTimestamp"],
     "type": ["event", "type"],
     "event_id": "messageId",

@@ -38,6 +38,13 @@ MAPPINGS = {
         "event_id": "available",
         "operation": "op",
     },
+    "lists": {
+        "user": ["tags[].user_id", "user_id"],
+        "item": ["w", "tags[].item_id[]", "tags[]", "item_id[]"],
+        "type": ["tags[].event_type", "event_type"],
+        "weight": "item_id[]",
+        "event_id": ["tags[].op", "available"],
+    },
     "catalogue": {"role": "catalogue", "operation": "op"},
     "tsv": {"format": "tsv", "user": 0, "item": ["1.item_id[]", 1], "time": "2.timestamp"},
 }

@@ -114,6 +114,21 @@ def test_a_catalogue_describes_items_and_a_tombstone_removes_one():
     assert decoded.tally().rejected == {"bad_listing": 1, "no_item": 1}
 
 
+def test_categories_are_split_at_pipes_in_a_cell_and_in_a_list():
+    values = [{"item_id": 1, "category": "Drama| Sci-Fi||Drama"}, {"item_id": 2, "category": ["a|b", "c, d"]}]
+    found = listings(decode(values, role="catalogue").events)
+    assert [listing.categories for listing in found] == [("Drama", "Sci-Fi"), ("a", "b", "c, d")]
+
+
+def test_each_element_of_a_list_of_products_has_its_own_metadata():
+    page = {"products": [{"item_id": 1, "title": "A", "tags": ["x", "y"]}, {"item_id": 2, "in_stock": 0}]}
+    events = decode([page], role="catalogue", root="products[]").events
+    assert (events.items.to_pylist(), listings(events)) == (
+        ["1", "2"],
+        [Listing("A", ("x", "y")), Listing(available=False)],
+    )
+
+
 def test_a_change_log_updates_and_deletes_catalogue_items():
     messages = [
         {"op": "u", "after": {"id": 1, "title": "New"}},

@@ -40,6 +40,8 @@ SEGMENT = [
     (track("Product Viewed", product_id="a"), [("ann", "a")]),
     (track("Product Clicked", user=None, product_id=5), [("guest", "5")]),
     (track("Order Completed", products=[{"product_id": "a"}, {"product_id": "b"}]), [("ann", "a"), ("ann", "b")]),
+    (track("Product Viewed", sku="s"), [("ann", "s")]),
+    (track("Order Completed", products=[{"sku": "s"}, {"product_id": "a", "sku": "t"}]), [("ann", "s"), ("ann", "a")]),
     (track("Product List Viewed", products=[{"product_id": "a"}]), "event_type"),
     (track("Product Removed", product_id="a"), "event_type"),
     ({"type": "page", "anonymousId": "guest", "properties": {"path": "/"}}, "event_type"),
@@ -98,7 +100,7 @@ def test_a_preset_reads_its_producers_messages(preset):
 
 def test_segments_alias_and_identify_are_merges():
     kinds = decode([value for value, _ in SEGMENT], preset="segment").events.kinds
-    assert kinds.tolist() == [Kind.CLICK] * 4 + [Kind.MERGE] * 2
+    assert kinds.tolist() == [Kind.CLICK] * 7 + [Kind.MERGE] * 2
 
 
 def test_settings_beside_a_preset_win_and_stay_inside_its_envelope():
@@ -112,7 +114,7 @@ def test_settings_beside_a_preset_win_and_stay_inside_its_envelope():
     [
         ([change(op, {"customer_id": 1, "sku": 2}) for op in "cu"], "preset=debezium user=customer_id item=sku"),
         ([{"specversion": "1.0", "type": "click", "data": {"user_id": 1, "sku": 2}}], "preset=cloudevents item=sku"),
-        ([track("Product Viewed", user, sku=2) for user in ("ann", None)], "preset=segment item=properties.sku"),
+        ([track("Product Viewed", user, asin=2) for user in ("ann", None)], "preset=segment item=properties.asin"),
     ],
 )
 def test_a_known_producer_with_other_field_names_is_given_its_preset_too(messages, flags, caplog):

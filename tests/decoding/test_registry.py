@@ -127,6 +127,7 @@ PROTO_FILES = [
       field { name: "user_id" number: 1 type: TYPE_STRING }
       field { name: "products" number: 2 label: LABEL_REPEATED type_name: ".shop.Product" }
       field { name: "timestamp" number: 3 type_name: ".google.protobuf.Timestamp" }
+      field { name: "number" number: 8 type: TYPE_INT64 }
       field { name: "extra" number: 5 type_name: ".google.protobuf.Any" }
       field { name: "properties" number: 6 type_name: ".google.protobuf.Struct" }
       field { name: "guest" number: 7 type_name: ".google.protobuf.Int64Value" }
@@ -150,9 +151,26 @@ def test_protobuf_is_read_without_generated_code_and_defaults_count(client, usin
     messages = [written(serializer, protobuf_click(**fields, event_type=kind)) for kind in (1, 0, 1)]
     messages[2].body = messages[2].body[:-1]
     decoded = decode(messages, using, item="products[].id")
-    assert pairs(decoded.events) == [("ann", str(2**64 - 1)), ("ann", "0")]
+    assert pairs(decoded.events) == [("ann", str(2**64 - 1))]
     assert set(decoded.events.times) == {NOON}
     assert outcomes(decoded) == ["accepted", "event_type", "malformed"]
+
+
+def test_an_unset_proto3_number_is_no_id_but_is_still_a_stock_of_0(client, using, protobuf_click):
+    serializer = ProtobufSerializer(protobuf_click, client)
+    fields = [{"number": 7}, {"user_id": "ann"}, {"user_id": "bob"}, {}]
+    messages = [written(serializer, protobuf_click(**each, products=[{"id": 1}], event_type=1)) for each in fields]
+    decoded = decode(
+        [*messages, click(number=0)],
+        using,
+        user=["number", "user_id"],
+        item=["products[].id", "item_id"],
+        event_id="number",
+    )
+    assert decoded.events.users.to_pylist() == ["7", "ann", "bob", "0"]
+    assert (outcomes(decoded)[3], (decoded.events.event_ids > 0).tolist()) == ("no_user", [True, False, False, True])
+    listed = decode(messages[1:2], using, role="catalogue", item="user_id", available="number")
+    assert json.loads(listed.events.listings[0].as_py()) == {"available": False}
 
 
 def test_protobufs_well_known_types_are_plain_values_and_an_unknown_any_does_no_harm(

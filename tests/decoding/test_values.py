@@ -116,3 +116,57 @@ def test_only_the_very_words_for_a_missing_id_are_missing():
     column = pa.array(["first", None, *near])[1:]
     found = find(TableValues(column), [()], np.ones(len(column), bool), NO_IDS)
     assert found.values.to_pylist() == [text for text in near if text not in NO_IDS]
+
+
+@pytest.mark.parametrize(
+    "id",
+    [
+        "1.23457E+11",
+        "1,23457E+11",
+        "4E+12",
+        "1.23457e+06",
+        "1.23457E11",
+        "1.234567890123456768e+18",
+        1.2345678901234567e19,
+    ],
+)
+def test_a_rounded_id_is_rejected_and_no_other_path_stands_in(id):
+    decoded = decode([click(user=id, guest="g"), click(item=id), click()], user=["user_id", "guest"])
+    assert outcomes(decoded) == ["rounded_id", "rounded_id", "accepted"]
+
+
+def test_an_exponent_with_every_digit_is_its_integer_and_a_lookalike_stays():
+    whole = {"5.010000000000000000e+02": "501", "0.000000e+00": "0", "-1.2e+01": "-12", "1.2345678E7": "12345678"}
+    whole["1e+05"] = "100000"
+    others = ["12e4567", "1e10", "1E5", "2.5e3", "1.55e+01", "a1.5E+11", "1.5E+11b", "1.2", "+49301234", "1.2.3e+10"]
+    assert decode([click(id) for id in [*whole, *others]]).events.users.to_pylist() == [*whole.values(), *others]
+
+
+def test_a_rounded_event_id_makes_no_duplicates():
+    assert decode([click(id="1.23457E+11")] * 2, event_id="id").events.event_ids.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "name", ["return", "Returned", "refund", "Order Refunded", "com.shop.refund.order", "shop.returns.purchase"]
+)
+def test_a_return_is_never_a_click(name):
+    assert outcomes(decode([click(event_type=name), click(n=-2), click(n="-1,5")], weight="n")) == [
+        "event_type",
+        "zero_weight",
+        "zero_weight",
+    ]
+
+
+def test_nan_is_a_missing_value_and_an_infinity_is_no_value_that_can_be_used():
+    nan, inf = float("nan"), float("inf")
+    values = [
+        click('NaN "Infinity', price=nan, more=[inf, {"x": -inf}]),
+        click(w=nan),
+        click(nan),
+        click(inf),
+        click(w=inf),
+    ]
+    decoded = decode([*values, b'{"user_id": 1, "item_id": 2, "x": NaNa}'], weight="w")
+    assert outcomes(decoded) == ["accepted", "accepted", "no_user", "no_user", "bad_weight", "malformed"]
+    assert pairs(decoded.events)[0] == ('NaN "Infinity', "i")
+    assert pairs(decode([b'u\t{"sku": 5, "price": NaN}'], format="tsv", user=0, item="1.sku").events) == [("u", "5")]

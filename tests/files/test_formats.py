@@ -121,9 +121,9 @@ def test_a_whole_number_is_one_id_however_a_data_frame_or_a_database_wrote_it(tm
     assert pairs(events_of(read(tmp_path, parquet([click(Decimal("10.000"), Decimal("1.5"))])))) == [("10", "1.5")]
 
 
-def test_ids_that_a_spreadsheet_rounded_get_a_warning(tmp_path, caplog):
-    read(tmp_path, "user_id,item_id\nu,4.00638E+12\n")
-    assert "rounded by a spreadsheet" in caplog.text
+def test_ids_that_a_spreadsheet_rounded_are_rejected(tmp_path):
+    (delivery,) = read(tmp_path, "user_id,item_id\nu,4.00638E+12\nu,5.010000000000000000e+02\n")
+    assert (pairs(delivery.events), delivery.tally.rejected) == ([("u", "501")], {"rounded_id": 1})
 
 
 def test_a_decimal_comma_is_read_unless_it_could_mark_thousands(tmp_path):

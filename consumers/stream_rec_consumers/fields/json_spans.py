@@ -69,7 +69,7 @@ class JsonValues:
         members = {name: spans.take(rows, axis=0) for name, spans in self._members.items()}
         return JsonValues(self._text, self._spans.take(rows, axis=0), self._paths, members)
 
-    def scalars(self) -> pa.Array:
+    def scalars(self, as_ids: bool = False) -> pa.Array:
         count = len(self)
         kinds, numbers = np.empty(count, np.uint8), np.empty(count, np.int64)
         size, widest = _classify(self._text, self._spans, kinds, numbers)

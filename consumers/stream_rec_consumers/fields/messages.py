@@ -80,8 +80,8 @@ class MessageValues:
     def take(self, rows: Rows) -> Values:
         return MessageValues(self._bodies.take(rows), self._messages, self._read_key, self._rows[rows])
 
-    def scalars(self) -> pa.Array:
-        return self._bodies.scalars()
+    def scalars(self, as_ids: bool = False) -> pa.Array:
+        return self._bodies.scalars(as_ids)
 
     def objects(self) -> list[Any]:
         return self._bodies.objects()

@@ -33,8 +33,8 @@ class MixedValues:
         kept = [(np.flatnonzero(np.isin(own, rows)), own, values) for own, values in self._parts]
         return MixedValues([(np.searchsorted(rows, own[at]), values.take(at)) for at, own, values in kept], len(rows))
 
-    def scalars(self) -> pa.Array:
-        columns = [(rows, values.scalars()) for rows, values in self._parts]
+    def scalars(self, as_ids: bool = False) -> pa.Array:
+        columns = [(rows, values.scalars(as_ids)) for rows, values in self._parts]
         columns = [(rows, column) for rows, column in columns if column.null_count < len(column)]
         if not columns:
             return pa.nulls(self._count)

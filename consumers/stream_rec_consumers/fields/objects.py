@@ -98,7 +98,7 @@ class DictValues:
     def take(self, rows: Rows) -> Self:
         return type(self)(list(map(self._values.__getitem__, rows.tolist())))
 
-    def scalars(self) -> pa.Array:
+    def scalars(self, as_ids: bool = False) -> pa.Array:
         values = self._values
         sample = Counter(map(type, values[:: 1 + len(values) // 16]))
         del sample[NoneType]

@@ -1,5 +1,6 @@
 """JSON parsers that build only the fields on some paths, and skip the rest."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, reduce
@@ -10,6 +11,28 @@ import msgspec
 
 from stream_rec.settings.paths import Each, Path
 from stream_rec_consumers.fields.objects import attribute_for
+from stream_rec_consumers.fields.values import map_surviving
+
+STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
+_STRING_OR_NOT_FINITE = re.compile(STRING.pattern + rb"|NaN|-?Infinity", re.DOTALL)
+_STAND_INS = {b"NaN": b"null", b"Infinity": b"{}", b"-Infinity": b"{}"}
+"""NaN is a missing value. An infinity, like an object, is there but is no id, time or weight."""
+_ERRORS = (ValueError, TypeError, RecursionError)
+
+
+def parse_each(parse: Callable[[Any], Any], texts: list[Any]) -> tuple[list[Any], dict[int, Exception]]:
+    """Parses JSON texts, with None and an error for each bad one. Takes NaN and Infinity as Python writes them."""
+    values, failures = map_surviving(parse, texts, _ERRORS)
+    for at in list(failures):
+        text = texts[at].encode() if isinstance(texts[at], str) else texts[at] or b""
+        if b"NaN" in text or b"Infinity" in text:
+            try:
+                values[at] = parse(_STRING_OR_NOT_FINITE.sub(lambda match: _STAND_INS.get(match[0], match[0]), text))
+                del failures[at]
+            except _ERRORS as error:
+                failures[at] = error.with_traceback(None)
+    return values, failures
 
 
 @lru_cache(256)

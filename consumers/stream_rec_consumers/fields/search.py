@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from stream_rec.events.missing import BLANKS
+from stream_rec.events.missing import BLANKS, NO_IDS
 from stream_rec.settings.paths import Each, Path
 from stream_rec_consumers.fields.values import Rows, Values, as_text
 from stream_rec_consumers.outcomes import Mask
@@ -72,11 +73,12 @@ def joined(parts: Iterable[Found]) -> Found:
 
 
 def find(messages: Values, paths: Sequence[Path], wanted: Mask, blanks: tuple[str, ...] = BLANKS) -> Found:
+    """Of paths in a row that pass through one list, each element takes the first that it has."""
     parts = []
-    for path in paths:
+    for start, run in groupby(paths, _up_to_list):
         if not wanted.any():
             break
-        found = _follow(messages, path, wanted, blanks)
+        found = _follow(messages, start, [path[len(start) :] for path in run], wanted, blanks)
         if len(found):
             parts.append(found)
             wanted = wanted.copy()
@@ -84,18 +86,33 @@ def find(messages: Values, paths: Sequence[Path], wanted: Mask, blanks: tuple[st
     return joined(parts)
 
 
-def _follow(values: Values, path: Path, wanted: Mask, blanks: tuple[str, ...]) -> Found:
+def _up_to_list(path: Path) -> Path:
+    return next((path[: at + 1] for at, step in enumerate(path) if isinstance(step, Each)), path)
+
+
+def elements_at(values: Values, path: Path) -> tuple[Values, Rows]:
+    """The values at the end of a path, and the row that each is from."""
     rows = np.arange(len(values))
-    if np.count_nonzero(wanted) * 3 < len(rows):  # else picking them out costs more than it saves
-        rows = np.flatnonzero(wanted)
-        values = values.take(rows)
     for step in path:
         if isinstance(step, str):
             values = values.field(step)
         else:
             values, parents = _elements(values, step)
             rows = rows[parents]
-    column = values.scalars()
+    return values, rows
+
+
+def _follow(values: Values, start: Path, rests: list[Path], wanted: Mask, blanks: tuple[str, ...]) -> Found:
+    if np.count_nonzero(wanted) * 3 < len(wanted):  # else picking them out costs more than it saves
+        picked = np.flatnonzero(wanted)
+        values, rows = elements_at(values.take(picked), start)
+        rows = picked[rows]
+    else:
+        values, rows = elements_at(values, start)
+    if any(rests):
+        found = find(values, rests, wanted[rows], blanks)
+        return Found(found.values, rows[found.rows])
+    column = values.scalars(as_ids=blanks is NO_IDS)
     if column.null_count == len(column):
         return NOTHING
     return Found(column, rows).where(wanted[rows] & _present(column, blanks))

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from stream_rec.events.missing import CONTAINER
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.objects import DictValues, StructValues
-from stream_rec_consumers.fields.projection import value_parser
-from stream_rec_consumers.fields.values import Rows, Values, map_surviving
+from stream_rec_consumers.fields.projection import parse_each, value_parser
+from stream_rec_consumers.fields.values import Rows, Values
 
 
 def plain_name(name: str) -> str:
@@ -64,7 +64,7 @@ class TableValues:
             texts = self._column.to_numpy(zero_copy_only=False).tolist()
             rows = [row for row, text in enumerate(texts) if text and text[0] in "{["]
             parse = value_parser(self._paths) if self._paths else msgspec.json.decode
-            parsed, _ = map_surviving(parse, map(texts.__getitem__, rows), (ValueError, RecursionError))
+            parsed, _ = parse_each(parse, list(map(texts.__getitem__, rows)))
             for row, value in zip(rows, parsed, strict=True):
                 texts[row] = texts[row] if value is None else value
             self._parsed = StructValues(texts) if self._paths else DictValues(texts)
@@ -74,14 +74,14 @@ class TableValues:
         if pa.types.is_string(self._column.type):
             return self._as_json().elements()
         if not pa.types.is_list(self._column.type):
-            return self, np.arange(len(self))
+            return self.take(rows := np.flatnonzero(self._column.is_valid().to_numpy(False))), rows
         lengths = pc.list_value_length(self._column).fill_null(0).to_numpy()
         return TableValues(self._column.flatten()), np.repeat(np.arange(len(self)), lengths)
 
     def take(self, rows: Rows) -> Values:
         return TableValues(self._column.take(rows), self._paths)
 
-    def scalars(self) -> pa.Array:
+    def scalars(self, as_ids: bool = False) -> pa.Array:
         column, kind = self._column, self._column.type
         if pa.types.is_nested(kind):
             return pc.if_else(column.is_valid(), CONTAINER, None)

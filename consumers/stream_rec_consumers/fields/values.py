@@ -28,8 +28,11 @@ class Values(Protocol):
     def take(self, rows: Rows) -> "Values":
         """`rows` ascend."""
 
-    def scalars(self) -> pa.Array:
-        """Text, numbers, times or nulls. A value's meaning is the same whichever type its column gets."""
+    def scalars(self, as_ids: bool = False) -> pa.Array:
+        """Text, numbers, times or nulls. A value's meaning is the same whichever type its column gets.
+
+        With `as_ids`, a 0 that a format supplies for a field that was not sent is null.
+        """
 
     def objects(self) -> list[Any]:
         """As Python objects, to show to the user."""

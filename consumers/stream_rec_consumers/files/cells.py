@@ -1,6 +1,5 @@
 """Undoes what spreadsheets, data frames and `cat` do to the cells of a CSV file."""
 
-import logging
 from collections.abc import Collection
 from functools import reduce
 
@@ -11,10 +10,7 @@ import pyarrow.compute as pc
 from stream_rec.errors import InputError
 from stream_rec_consumers.fields.search import as_mask
 
-log = logging.getLogger(__name__)
-
 _WHOLE_FLOAT = r"^(0|-?[1-9]\d{0,14})\.0$"
-_ROUNDED = r"^\d(\.\d+)?E\+\d\d$"
 
 
 class Cells:
@@ -22,7 +18,6 @@ class Cells:
         self._file = file
         self._id_columns = id_columns
         self._has_header = has_header
-        self._warned = False
 
     def tidied(self, batch: pa.RecordBatch) -> pa.StructArray:
         """Without spaces around values, blank rows, or the headers of files that were joined to this one."""
@@ -40,9 +35,6 @@ class Cells:
         text = bytes(column.buffers()[2] or b"")  # one byte is found in it far sooner than in each cell
         if b"\n" in text and pc.any(pc.match_substring(column, "\n")).as_py():
             raise stray_quote(f"an id in {self._file}")
-        if b"+" in text and not self._warned and pc.any(pc.match_substring_regex(column, _ROUNDED)).as_py():
-            self._warned = True
-            log.warning("%s: ids like 1.23457E+11 were rounded by a spreadsheet; export them as text", self._file)
         # Data frames write the id 42 as 42.0 when its column has gaps.
         return pc.replace_substring_regex(column, _WHOLE_FLOAT, r"\1") if b"." in text and b".0" in text else column
 

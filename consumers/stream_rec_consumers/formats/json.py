@@ -1,6 +1,5 @@
 """JSON objects. Each message is read alone, so none can spill into the next, and only mapped fields are built."""
 
-import re
 from collections.abc import Iterable
 
 import msgspec
@@ -10,14 +9,13 @@ from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.json_spans import MOST_TEXT, JsonValues
 from stream_rec_consumers.fields.mixed import MixedValues
 from stream_rec_consumers.fields.objects import DictValues, StructValues
-from stream_rec_consumers.fields.projection import object_parser
-from stream_rec_consumers.fields.values import Rows, Values, map_surviving
+from stream_rec_consumers.fields.projection import STRING, object_parser, parse_each
+from stream_rec_consumers.fields.values import Rows, Values
 from stream_rec_consumers.formats.format import Batch, Format
 from stream_rec_consumers.outcomes import Outcome
 
 MAX_DEPTH = 500
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _FOLD_BRACKETS = 0x20
 """The one bit by which [ and ] differ from { and }."""
 
@@ -46,8 +44,7 @@ class JsonFormat(Format):
         for row in listed:
             if (body := batch.bodies[row]) and len(body) > 2 * MAX_DEPTH and _is_too_deep(body):
                 batch.refuse(row, Outcome.TOO_DEEP, f"it is nested over {MAX_DEPTH} levels deep")
-        bodies = map(batch.bodies.__getitem__, listed)
-        objects, failures = map_surviving(self._decode, bodies, (ValueError, TypeError, RecursionError))
+        objects, failures = parse_each(self._decode, list(map(batch.bodies.__getitem__, listed)))
         for at, error in failures.items():
             batch.refuse(listed[at], Outcome.MALFORMED, _explain(batch.bodies[listed[at]], error))
         return DictValues(objects) if self._paths is None else StructValues(objects)
@@ -62,5 +59,5 @@ def _explain(body: bytes | None, error: Exception) -> str:
 def _is_too_deep(body: bytes) -> bool:
     if body.count(b"{") + body.count(b"[") <= MAX_DEPTH:
         return False
-    folded = np.frombuffer(_STRING.sub(b"", body), np.uint8) | _FOLD_BRACKETS
+    folded = np.frombuffer(STRING.sub(b"", body), np.uint8) | _FOLD_BRACKETS
     return bool(np.cumsum((folded == ord("{")).astype(np.int32) - (folded == ord("}"))).max(initial=0) > MAX_DEPTH)

@@ -12,12 +12,13 @@ from stream_rec.events.missing import CONTAINER, NO_IDS
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.paths import KEY, Each, Path
 from stream_rec.settings.source import SourceSettings
-from stream_rec_consumers.fields.search import find, joined
+from stream_rec_consumers.fields.search import joined
 from stream_rec_consumers.fields.tables import plain_name
-from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.fields.values import Rows
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
 from stream_rec_consumers.mapping.numbers import number_or_nan
-from stream_rec_consumers.outcomes import Mask, Outcome, Outcomes, settle
+from stream_rec_consumers.mapping.records import Records, passes_through, shared_lists
+from stream_rec_consumers.outcomes import Mask, Outcome, settle
 
 MAX_TITLE_CHARACTERS = 512
 MAX_CATEGORIES = 256
@@ -30,23 +31,28 @@ _AVAILABILITY |= dict.fromkeys(["false", "f", "no", "n", "outofstock", "soldout"
 class CatalogueMapper(Mapper):
     def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str) -> None:
         super().__init__(settings, mapping, topic)
+        self.lists = [
+            through
+            for through in shared_lists(self.paths, list(self.paths))
+            if any(passes_through(path, through) for path in self.paths["item"])
+        ]
         # A tombstone has only a key: the id itself, or an object that holds it under the value's name for it.
         names = list(dict.fromkeys(path[-1] for path in self.paths["item"] if isinstance(path[-1], str)))
         in_key: list[Path] = [(KEY, *envelope, name) for envelope in ((), ("payload",)) for name in names]
         self.paths["item"] += [*in_key, (KEY,)]
         self.paths["categories"] = [
-            path if any(isinstance(step, Each) for step in path) else (*path, Each())
-            for path in self.paths["categories"]
+            path if isinstance(path[-1], Each) else (*path, Each()) for path in self.paths["categories"]
         ]
 
-    def _events(self, messages: Values, outcomes: Outcomes, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
-        settle(outcomes, self._with_operation(messages, outcomes, "tm"), Outcome.NOT_AN_INSERT)
+    def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
+        outcomes = records.outcomes
+        settle(outcomes, self._with_operation(records, "tm"), Outcome.NOT_AN_INSERT)
         removed = outcomes == Outcome.TOMBSTONE
-        removed[self._with_operation(messages, outcomes, "d")] = True
+        removed[self._with_operation(records, "d")] = True
         outcomes[removed] = Outcome.ACCEPTED
-        items = self._ids(messages, "item", outcomes == 0, outcomes, Outcome.NO_ITEM).first()
-        listings = self._listings(messages, ~removed & (outcomes == 0), outcomes)
-        times = self._times(messages, outcomes, arrivals)
+        items = self._ids(records, "item", outcomes == 0, Outcome.NO_ITEM).first()
+        listings = self._listings(records, ~removed & (outcomes == 0))
+        times = self._times(records, arrivals)
 
         items = items.where(outcomes[items.rows] == 0)
         rows = items.rows
@@ -60,26 +66,26 @@ class CatalogueMapper(Mapper):
         )
         return events, rows
 
-    def _listings(self, messages: Values, wanted: Mask, outcomes: Outcomes) -> dict[int, bytes]:
-        titles = self._texts(messages, "title", wanted)
-        availability = {row: _available(text) for row, text in self._texts(messages, "available", wanted).items()}
-        categories = self._categories(messages, wanted)
+    def _listings(self, records: Records, wanted: Mask) -> dict[int, bytes]:
+        titles = self._texts(records, "title", wanted)
+        availability = {row: _available(text) for row, text in self._texts(records, "available", wanted).items()}
+        categories = self._categories(records, wanted)
         listings = {}
         for row in np.flatnonzero(wanted).tolist():
             available, names = availability.get(row, True), categories.get(row, ())
             if available is None or len(names) > MAX_CATEGORIES:
-                outcomes[row] = Outcome.BAD_LISTING
+                records.outcomes[row] = Outcome.BAD_LISTING
                 continue
             title = titles.get(row, "").replace(CONTAINER, "")[:MAX_TITLE_CHARACTERS]
             listings[row] = msgspec.json.encode(Listing(title, tuple(names), available))
         return listings
 
-    def _texts(self, messages: Values, name: str, wanted: Mask) -> dict[int, str]:
-        found = find(messages, self.paths[name], wanted).first().text()
+    def _texts(self, records: Records, name: str, wanted: Mask) -> dict[int, str]:
+        found = records.find(name, wanted).first().text()
         return dict(zip(found.rows.tolist(), found.values.to_pylist(), strict=True))
 
-    def _categories(self, messages: Values, wanted: Mask) -> dict[int, dict[str, None]]:
-        found = joined(find(messages, [path], wanted, NO_IDS).text() for path in self.paths["categories"])
+    def _categories(self, records: Records, wanted: Mask) -> dict[int, dict[str, None]]:
+        found = joined(records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"])
         categories: dict[int, dict[str, None]] = defaultdict(dict)
         for row, text in zip(found.rows.tolist(), found.values.to_pylist(), strict=True):
             for part in text.split("|"):

@@ -16,15 +16,16 @@ POSITIVE_TYPES = {
     "view views viewed view_item view_product view_content item_view item_viewed product_view product_viewed "
     "viewed_product detail detail_page_view page_view pv read "
     "play played plays listen listened watch watched",
-    2.0: "cart add_to_cart added_to_cart add_cart cart_add product_added "
+    2.0: "cart carts add_to_cart added_to_cart add_cart cart_add product_added "
     "like liked favorite favorited favourite favourited fav bookmark bookmarked save saved "
     "wishlist add_to_wishlist product_added_to_wishlist",
     3.0: "purchase purchased purchase_complete item_purchased product_purchased buy bought "
-    "order ordered order_completed order_placed transaction transaction_item",
+    "order orders ordered order_completed order_placed transaction transaction_item",
 }
 """By weight. Letter case and punctuation do not count, so `addToCart` and `Add to Cart` are here too."""
 
 _REVERSE_DOMAIN = re.compile(r"(?:[\w-]+\.){2,}?([\w-]+(?:\.[\w-]+)??)(?:\.v\d+)?")
+_UNDOING = re.compile(r"(?<![a-z])(return|refund|cancel)(s|ed|led)?(?![a-z])", re.IGNORECASE)
 _LONGEST_TYPE = 256
 
 
@@ -51,7 +52,7 @@ class EventTypes:
         if meaning := self._meanings.get(_key(name)):
             return meaning
         # CloudEvents writes com.shop.product.viewed.v1. Only a click is worth this guess, never an erasure.
-        if qualified := _REVERSE_DOMAIN.fullmatch(name):
+        if (qualified := _REVERSE_DOMAIN.fullmatch(name)) and not _UNDOING.search(name):
             kind, weight = self._meanings.get(_key(qualified[1]), (Kind.CLICK, 0.0))
             return Kind.CLICK, weight if kind == Kind.CLICK else 0.0
         return Kind.CLICK, 0.0

@@ -1,5 +1,6 @@
 """What reading events and reading a catalogue share."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
@@ -7,15 +8,22 @@ import numpy as np
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, NO_TIME, EventBatch
 from stream_rec.events.missing import NO_IDS
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.settings.mapping import MappingSettings
+from stream_rec.settings.paths import Path
 from stream_rec.settings.source import SourceSettings
-from stream_rec_consumers.fields.search import Found, as_mask, find
+from stream_rec_consumers.fields.search import Found, as_mask
 from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.paths import paths_of
+from stream_rec_consumers.mapping.records import Records
 from stream_rec_consumers.mapping.times import as_milliseconds
-from stream_rec_consumers.outcomes import Decoded, Mask, Outcome, Outcomes, settle
+from stream_rec_consumers.outcomes import FIRST_REJECTION, Decoded, Mask, Outcome, Outcomes, settle
+
+log = logging.getLogger(__name__)
 
 Times = NDArray[np.int64]
 ArrivalTimes = Callable[[Rows], Times]
@@ -27,22 +35,36 @@ class Mapper(ABC):
         self.mapping = mapping
         self.topic = topic
         self.paths = paths_of(mapping)
+        self.lists: list[Path] = []
+        """Those whose elements are each read as a message would be."""
         self.time_formats: Sequence[str] = [mapping.time_format]
         self.explanations = _explanations(settings, mapping)
+        self._skipped = RateLimitedLog(log, f"{topic}: part of a message is skipped")
 
     def map(
         self, messages: Values, outcomes: Outcomes, errors: dict[int, str], arrivals: ArrivalTimes | None = None
     ) -> Decoded:
         """`outcomes` and `errors` come from the parser. `arrivals` gives the time of messages that hold none."""
-        events, origins = self._events(messages, outcomes, arrivals)
-        return Decoded(events, origins.astype(np.int32), outcomes, errors, self.explanations)
+        records = Records(messages, outcomes, self.paths, self.lists, self.settings.max_items_per_message)
+        events, rows = self._events(records, arrivals)
+        outcomes[:] = records.of_messages()
+        if len(records) > len(outcomes):
+            self._report_skipped(records.outcomes[outcomes[records.origins] == 0])
+        return Decoded(events, records.origins[rows].astype(np.int32), outcomes, errors, self.explanations)
+
+    def _report_skipped(self, outcomes: Outcomes) -> None:
+        """Logs the bad elements of accepted messages. One with no item, such as a delivery charge, is usual."""
+        if len(bad := outcomes[(outcomes >= FIRST_REJECTION) & (outcomes != Outcome.NO_ITEM)]):
+            self._skipped.report(InputError(f"{len(bad)} of a list's elements: {self.explanations[Outcome(bad[0])]}"))
 
     @abstractmethod
-    def _events(self, messages: Values, outcomes: Outcomes, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
-        """Settles the outcome of each message that gives no event."""
+    def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
+        """The events and the record of each. Settles the outcome of each record that gives none."""
 
-    def _ids(self, messages: Values, name: str, wanted: Mask, outcomes: Outcomes, missing: Outcome) -> Found:
-        ids = find(messages, self.paths[name], wanted, NO_IDS).text()
+    def _ids(self, records: Records, name: str, wanted: Mask, missing: Outcome) -> Found:
+        outcomes = records.outcomes
+        ids, rounded = without_exponents(records.find(name, wanted, NO_IDS).text())
+        settle(outcomes, ids.rows[rounded], Outcome.ROUNDED_ID)
         absent = wanted.copy()
         absent[ids.rows] = False
         settle(outcomes, absent, missing)
@@ -50,20 +72,21 @@ class Mapper(ABC):
             settle(outcomes, ids.rows[pc.binary_length(ids.values).to_numpy() > MAX_ID_BYTES], Outcome.ID_TOO_LONG)
         return ids
 
-    def _with_operation(self, messages: Values, outcomes: Outcomes, operations: str) -> Rows:
+    def _with_operation(self, records: Records, operations: str) -> Rows:
         """The messages of a change log whose operation is one of these letters."""
-        found = find(messages, self.paths["operation"], outcomes == 0).first().text()
+        found = records.find("operation", records.outcomes == 0).first().text()
         return found.rows[as_mask(pc.match_substring_regex(found.values, f"^[{operations}]$"))] if found else found.rows
 
-    def _times(self, messages: Values, outcomes: Outcomes, arrivals: ArrivalTimes | None) -> Times:
-        found = find(messages, self.paths["time"], outcomes == 0).first()
+    def _times(self, records: Records, arrivals: ArrivalTimes | None) -> Times:
+        outcomes = records.outcomes
+        found = records.find("time", outcomes == 0).first()
         read = as_milliseconds(found.values, self.time_formats)
         unreadable = np.isnan(read)
         settle(outcomes, found.rows[unreadable], Outcome.BAD_TIME)
         times = found.spread(np.where(unreadable, 0, read).astype(np.int64), len(outcomes), NO_TIME)
         # Producers that have no time often send their language's zero: 0, or the year 1.
         if arrivals and len(timeless := np.flatnonzero((times <= 0) & (outcomes == 0))):
-            arrived = arrivals(timeless)
+            arrived = arrivals(records.origins[timeless])
             times[timeless] = np.where(arrived > 0, arrived, times[timeless])
         return times
 
@@ -81,6 +104,7 @@ def _explanations(settings: SourceSettings, mapping: MappingSettings) -> dict[Ou
         Outcome.NO_ITEM: f"no id {at(mapping.item)}",
         Outcome.ID_TOO_LONG: f"an id is over {MAX_ID_BYTES} bytes",
         Outcome.TOO_MANY_ITEMS: f"it has over source.max_items_per_message ({settings.max_items_per_message}) items",
+        Outcome.ROUNDED_ID: "an id has lost digits, as 1.23457E+11 has in a spreadsheet; export ids as text",
         Outcome.BAD_TIME: f"the value {at(mapping.time)} is not a time; time_format reads other spellings",
         Outcome.BAD_WEIGHT: f"the value {at(mapping.weight)} is not a number, or has two readings, like 1,234",
         Outcome.BAD_LISTING: f"the value {at(mapping.available)} is neither yes nor no, or it has too many categories",

@@ -1,5 +1,7 @@
 """A mapping's paths, parsed and put under its root."""
 
+from itertools import groupby
+
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.paths import HEADER, KEY, TOP, Path, parse_path
 
@@ -12,14 +14,15 @@ FIELDS_OF_ROLE = {
 def paths_of(mapping: MappingSettings) -> dict[str, list[Path]]:
     """By the name of the setting, in order of preference."""
     roots = [() if root == TOP else _below_top(parse_path(root)) for root in mapping.root]
-    return {
-        name: [path for text in getattr(mapping, name) for path in _under(roots, parse_path(text))]
-        for name in FIELDS_OF_ROLE[mapping.role]
-    }
+    return {name: _under(roots, getattr(mapping, name)) for name in FIELDS_OF_ROLE[mapping.role]}
 
 
-def _under(roots: list[Path], path: Path) -> list[Path]:
-    return [_below_top(path)] if path[0] in (TOP, KEY, HEADER) else [root + path for root in roots]
+def _under(roots: list[Path], texts: tuple[str, ...]) -> list[Path]:
+    placed: list[Path] = []
+    for absolute, run in groupby(map(parse_path, texts), lambda path: path[0] in (TOP, KEY, HEADER)):
+        paths = list(run)
+        placed += map(_below_top, paths) if absolute else (root + path for root in roots for path in paths)
+    return placed
 
 
 def _below_top(path: Path) -> Path:

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 import confluent_kafka.schema_registry.protobuf  # noqa: F401  Loads the types that schemas import with no reference.
+import pyarrow as pa
 from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf import descriptor_pool
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -22,6 +23,8 @@ from stream_rec_consumers.outcomes import Outcome
 
 _FIRST_MESSAGE = b"\0"
 _DEEPEST_SHOWN = 8
+_UNSET = object()
+"""A number that is 0 or was never set: without `optional`, proto3 sends the two alike."""
 
 
 class ProtobufFormat(Format):
@@ -79,6 +82,10 @@ class _MessageValues(DictValues):
         getters = {kind: _getter(kind, name) for kind in set(map(type, self._values))}
         return [getters[type(value)](value) for value in self._values]
 
+    def scalars(self, as_ids: bool = False) -> pa.Array:
+        default = None if as_ids else 0
+        return DictValues([default if value is _UNSET else value for value in self._values]).scalars()
+
     def objects(self) -> list[Any]:
         return [_shown(value, _DEEPEST_SHOWN) for value in self._values]
 
@@ -100,7 +107,15 @@ def _getter(kind: Any, name: str) -> Callable[[Any], Any]:
     if field.has_presence:
         return lambda message: convert(get(message)) if message.HasField(name) else None
     # Defaults are not sent, yet mean something: an enum's first value may be IMPRESSION, and `false` sold out.
-    return (lambda message: convert(get(message))) if field.enum_type else get
+    if field.enum_type:
+        return lambda message: convert(get(message))
+    # A wrapper such as Int64Value is there only if it was set.
+    is_number = type(field.default_value) in (int, float) and not _is_well_known(kind)
+    return (lambda message: get(message) or _UNSET) if is_number else get
+
+
+def _is_well_known(message: Any) -> bool:
+    return bool(message.DESCRIPTOR.full_name.startswith("google.protobuf."))
 
 
 def _field_of(message: Any, name: str) -> Any:
@@ -116,9 +131,9 @@ def _converter(field: Any) -> Callable[[Any], Any]:
 
 def _unwrapped(message: Any) -> Any:
     """The well-known types stand for plain values."""
-    name = message.DESCRIPTOR.full_name
-    if not name.startswith("google.protobuf."):
+    if not _is_well_known(message):
         return message
+    name = message.DESCRIPTOR.full_name
     if name == "google.protobuf.Timestamp":
         return message.seconds * 1000 + message.nanos // 10**6
     if name == "google.protobuf.Value":
@@ -129,6 +144,8 @@ def _unwrapped(message: Any) -> Any:
 
 
 def _shown(value: Any, depth: int) -> Any:
+    if value is _UNSET:
+        return None
     if isinstance(value, Message):
         value = {field.name: _field_of(value, field.name) for field in value.DESCRIPTOR.fields}
     if isinstance(value, dict):
