@@ -2,6 +2,7 @@ import gc
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
 import pytest
@@ -101,11 +102,26 @@ def test_two_sources_in_one_group_each_read_everything_whatever_it_has_committed
     assert committed() < 0
     with Tap(broker.url(topic), group=group) as first:
         first.catch_up().source.commit(first.position)
-        eventually(lambda: committed() == 25)
+        first.until(lambda: committed() == 25)
         with Tap(broker.url(topic), group=group) as second:
             broker.produce(topic, clicks(range(100, 104)), partitions=[0, 1, 2, 3])
             assert sorted(first.take(104).numbers) == sorted(second.take(104).numbers) == list(range(104))
     onlooker.close()
+
+
+def test_a_commit_does_not_wait_for_the_thread_that_polls(broker):
+    topic = broker.create_topic()
+    broker.produce(topic, clicks(range(3)))
+    with Tap(broker.url(topic)) as tap, ThreadPoolExecutor(2) as pool:
+        polling = pool.submit(tap.catch_up().source._fetcher.wait, 60)
+        # What is left of the catch-up, such as the end of the partition, ends a wait at once.
+        while wait([polling], 0.5).done:
+            polling = pool.submit(tap.source._fetcher.wait, 60)
+        try:
+            pool.submit(tap.source.commit, tap.position).result(20)
+            assert not polling.done()
+        finally:
+            broker.produce(topic, clicks([3]))
 
 
 def test_closed_sources_leave_no_threads_behind_without_the_collector(broker):

@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -40,8 +40,7 @@ class Fetcher:
     def __init__(self, clients: Clients, settings: KafkaSettings, topics: tuple[str, ...], partitions: int) -> None:
         self._clients, self._topics = clients, topics
         self._refused_commits = RateLimitedLog(log, "Kafka refused the offset commit, which only lag tools will miss")
-        self._open = threading.Lock()
-        self._closed = False
+        self._uncommitted: deque[Mapping[Key, int]] = deque(maxlen=1)
         prefetch = settings.prefetch_mb * _MEGABYTE
         # The merge waits until fetches have reached every partition, so they are large if memory allows. But the client
         # checks its limits only between them, and a compressed one can take fifty times its size as messages.
@@ -69,6 +68,7 @@ class Fetcher:
         self._consumer.incremental_unassign([TopicPartition(*key) for key in keys])
 
     def wait(self, seconds: float) -> Message | None:
+        self._send_commit()
         return self._consumer.poll(seconds)
 
     def gather(self, first: Message, most: int) -> tuple[dict[Key, list[Message]], list[Message]]:
@@ -91,25 +91,31 @@ class Fetcher:
         return marks[1] if marks else -1
 
     def commit(self, offsets: Mapping[Key, int]) -> None:
-        with self._open:
-            if offsets and not self._closed:
-                try:
-                    wanted = [TopicPartition(*key, offset) for key, offset in offsets.items()]
-                    self._consumer.commit(offsets=wanted, asynchronous=True)
-                except KafkaException as error:
-                    self._note_commit(error.args[0], [])
+        """Leaves the offsets for the next `wait` or `close` to send.
+
+        The client lets in one thread at a time, and in no order, so any other starves behind the one that polls.
+        """
+        if offsets:
+            self._uncommitted.append(offsets)
 
     def close(self) -> None:
         """The client waits for its last commit, for ever if the broker is away."""
-        with self._open:
-            self._closed = True
         closing = threading.Thread(target=self._close, name="kafka-close", daemon=True)
         closing.start()
         closing.join(_CLOSE_SECONDS)
 
     def _close(self) -> None:
+        self._send_commit()
         with suppress(KafkaException):
             self._consumer.close()
+
+    def _send_commit(self) -> None:
+        if self._uncommitted:
+            wanted = [TopicPartition(*key, offset) for key, offset in self._uncommitted.pop().items()]
+            try:
+                self._consumer.commit(offsets=wanted, asynchronous=True)
+            except KafkaException as error:
+                self._note_commit(error.args[0], [])
 
     def _note_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
         if error := error or next((partition.error for partition in partitions if partition.error), None):
