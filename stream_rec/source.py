@@ -84,8 +84,8 @@ class Source(Protocol):
     def finished(self) -> bool:
         """No delivery will follow."""
 
-    def lag(self) -> list[Lag]:
-        """Never blocks. Partitions whose lag is unknown are left out."""
+    def lag(self) -> list[Lag] | None:
+        """Never blocks. Partitions whose lag is unknown are left out; None says that the source cannot be read now."""
 
     def progress(self) -> tuple[int, int | None]:
         """Messages delivered, and how many there were to read at the start, if known. Never blocks."""

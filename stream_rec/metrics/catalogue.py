@@ -17,6 +17,7 @@ class Metric(NamedTuple):
 QUESTIONS = {
     "Is it keeping up?": [
         Metric("events_total", "counter", "Messages read: accepted, ignored or rejected.", ("outcome", "reason")),
+        Metric("source_up", "gauge", "0 while the brokers, a partition's leader or the topic are away, else 1."),
         Metric("lag_messages", "gauge", "Messages in the partition that are not read yet.", ("topic", "partition")),
         Metric("lag_seconds", "gauge", "How far reading is behind; 0 when caught up.", ("topic", "partition")),
         Metric("stage_seconds_total", "counter", "Time spent in each stage of the pipeline.", ("stage",)),

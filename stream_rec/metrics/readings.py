@@ -17,8 +17,11 @@ Sample = tuple[str, tuple[str, ...], float]
 """A metric's name, its labels' values, and its value."""
 
 
-def of_lag(lags: list["Lag"]) -> Iterator[Sample]:
-    for lag in lags:
+def of_lag(lags: list["Lag"] | None) -> Iterator[Sample]:
+    """A source with no partitions to report, such as a file, says nothing of whether it is up."""
+    if lags is None or lags:
+        yield "source_up", (), int(lags is not None)
+    for lag in lags or ():
         yield "lag_messages", (lag.topic, str(lag.partition)), lag.messages
         yield "lag_seconds", (lag.topic, str(lag.partition)), lag.seconds
 

@@ -48,7 +48,7 @@ class Metrics:
     def watch_model(self, stats: Callable[[], "ModelStats | None"]) -> None:
         self._watched["model"] = lambda: readings.of_model(stats(), self._training)
 
-    def watch_lag(self, lag: Callable[[], list["Lag"]]) -> None:
+    def watch_lag(self, lag: Callable[[], list["Lag"] | None]) -> None:
         self._watched["lag"] = lambda: readings.of_lag(lag())
 
     def watch_quality(self, summary: Callable[[], "LiveSummary"]) -> None:

@@ -63,7 +63,7 @@ class Feed:
         if self.source is not None and not self._thread.is_alive():
             self.source.close()
 
-    def _lag(self) -> list[Lag]:
+    def _lag(self) -> list[Lag] | None:
         return [] if self.source is None else self.source.lag()
 
     def _ending(self) -> bool:

@@ -36,8 +36,10 @@ class Follower:
         self._stopped = threading.Event()
         self._thread = workers.start("follower", self._follow)
 
-    def lag(self) -> list[Lag]:
-        return [] if (source := self._source) is None else source.lag()
+    def lag(self) -> list[Lag] | None:
+        if (source := self._source) is not None:
+            return source.lag()
+        return None if self.settled.is_set() and not self._stopped.is_set() else []
 
     def stop(self) -> None:
         self._stopped.set()

@@ -147,7 +147,7 @@ def test_lag_is_unknown_while_the_topic_is_gone(real_broker):
     with Tap(real_broker.url(topic)) as tap:
         assert tap.catch_up().source.lag()
         real_broker.delete_topic(topic)
-        tap.until(lambda: tap.source.lag() == [])
+        tap.until(lambda: tap.source.lag() is None)
 
 
 def test_offsets_from_another_cluster_are_refused(real_broker):

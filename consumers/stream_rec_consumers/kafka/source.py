@@ -76,11 +76,11 @@ class KafkaSource:
                 break
         return None
 
-    def lag(self) -> list[Lag]:
-        """Unknown while the brokers or the topic are away, which is how alerts tell an outage from a quiet night."""
+    def lag(self) -> list[Lag] | None:
+        """None while the brokers, a leader or every topic is away, which tells an outage from a quiet night."""
         survey, now = self._watcher.latest, time.time()
-        if survey is None:
-            return []
+        if survey is None or survey.leaderless or not survey.spans:
+            return None
         return [partition.lag(now) for key, partition in self._reader.partitions.items() if key in survey.spans]
 
     def progress(self) -> tuple[int, int | None]:
