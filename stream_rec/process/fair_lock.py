@@ -10,6 +10,10 @@ class FairLock:
     """
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Frees the lock whoever holds it, for a forked child, in which the holder does not exist."""
         self._next_in_line, self._inside = Lock(), Lock()
         self._holder = self._last_holder = self._depth = 0
         self.in_a_row = 0

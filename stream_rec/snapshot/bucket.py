@@ -1,5 +1,6 @@
 """Snapshots in S3-compatible storage."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -7,12 +8,12 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from tempfile import NamedTemporaryFile, gettempdir
-from typing import Any
+from typing import Any, ClassVar
 
 from obstore.exceptions import AlreadyExistsError, BaseError
 from obstore.store import S3Store
 
-from stream_rec.errors import InputError
+from stream_rec.errors import InputError, StreamRecError
 from stream_rec.snapshot.errors import MissingFileError, StoreError
 from stream_rec.snapshot.manifest import MANIFEST
 from stream_rec.snapshot.store import Store, key_of
@@ -24,6 +25,10 @@ _ERROR_CODE = re.compile(r"<Code>(\w+)</Code>")
 
 
 class Bucket(Store):
+    remote = True
+    _first_process: ClassVar[int | None] = None
+    """The S3 client's threads start once, and a process forked afterwards would wait for them for ever."""
+
     def __init__(self, url: str, options: dict[str, Any]) -> None:
         if "@" in url.removeprefix("s3://").partition("/")[0]:
             raise InputError("put S3 credentials in the AWS_ variables or the snapshot.s3 settings, not in the address")
@@ -32,6 +37,7 @@ class Bucket(Store):
             self._store = S3Store.from_url(
                 url,
                 client_options={"allow_http": True},  # used only if the endpoint itself says http://
+                disable_bulk_delete=True,  # not every S3-compatible store has DeleteObjects
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=10)},
                 **options,
             )
@@ -78,6 +84,12 @@ class Bucket(Store):
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
+        Bucket._first_process = Bucket._first_process or os.getpid()
+        if Bucket._first_process != os.getpid():
+            raise StreamRecError(
+                f"cannot use {self.location}: this process was forked from one that had used S3, and the S3 client "
+                "does not survive that; open snapshots only after forking, or start workers with 'spawn'"
+            )
         try:
             yield
         except (BaseError, OSError) as error:

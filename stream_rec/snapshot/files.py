@@ -26,6 +26,7 @@ _CACHE_LINE = 64
 _HASHED_AT_ONCE = 64 << 20
 _parsing = threading.Lock()
 """numpy reads a header with `ast`, which in some releases of Python fails when two threads use it at once."""
+os.register_at_fork(before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release)
 
 
 def checksum(path: Path) -> str:

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Self
 
 from pydantic import SecretStr
@@ -24,10 +26,13 @@ class Snapshot(Queries):
     """Has the query methods of `Recommender`. Thread-safe; every answer comes from one snapshot."""
 
     def __init__(self, store: Store) -> None:
-        self._watcher = Watcher(store)
+        self._store, self._watcher = store, Watcher(store)
+        self._follow_seconds: float | None = None
         self._refreshing = threading.Lock()
         self._closed = threading.Event()
         self.refresh()
+        with _forking:
+            _open_snapshots.add(self)
 
     @classmethod
     def open(
@@ -39,15 +44,14 @@ class Snapshot(Queries):
     ) -> Self:
         """Opens a folder or `s3://bucket/prefix`; `s3` has options such as `endpoint`.
 
-        A thread looks for a newer snapshot every `follow` seconds, unless that is None. Threads do not survive
-        `fork`, so open after forking.
+        A thread looks for a newer snapshot every `follow` seconds, unless that is None. After a `fork`, the child
+        goes on following a folder. It cannot follow S3, and logs an error that says so.
         """
         if follow is not None and not follow > 0:
             raise InputError("follow must be a number of seconds above 0, or None")
         snapshot = cls(open_store(location, s3))
-        if follow is not None:
-            arguments = (weakref.ref(snapshot), snapshot._closed, follow)
-            threading.Thread(target=_follow, args=arguments, name="snapshot-follower", daemon=True).start()
+        snapshot._follow_seconds = follow
+        snapshot._start_following()
         return snapshot
 
     @property
@@ -68,6 +72,7 @@ class Snapshot(Queries):
 
     def close(self) -> None:
         """Stops following. Queries still work."""
+        self._follow_seconds = None
         self._closed.set()
 
     def __enter__(self) -> Self:
@@ -79,6 +84,23 @@ class Snapshot(Queries):
     def _ranker(self) -> Ranker:
         return self._current.model._ranker()
 
+    def _start_following(self) -> None:
+        if self._follow_seconds is not None:
+            arguments = (weakref.ref(self), self._closed, self._follow_seconds)
+            threading.Thread(target=_follow, args=arguments, name="snapshot-follower", daemon=True).start()
+
+    def _resume_in_child(self) -> None:
+        """Replaces the locks that other threads held at the fork, and the thread that followed."""
+        self._refreshing, self._closed = threading.Lock(), threading.Event()
+        self.turns().reset()
+        if self._store.remote and self._follow_seconds is not None:
+            logger.error(
+                "this process stays on snapshot %s: %s cannot be followed after a fork, so open it after forking",
+                self.name,
+                self._store.location,
+            )
+        self._start_following()
+
 
 def _follow(reference: "weakref.ref[Snapshot]", closed: threading.Event, seconds: float) -> None:
     """Holds the snapshot only while refreshing it, so that dropping it ends this thread."""
@@ -89,3 +111,32 @@ def _follow(reference: "weakref.ref[Snapshot]", closed: threading.Event, seconds
         except Exception as error:  # nobody would notice if this thread died, and answers would go stale
             trouble.report(error)
         del snapshot
+
+
+_open_snapshots: "weakref.WeakSet[Snapshot]" = weakref.WeakSet()
+_forking = threading.Lock()
+_held_over_fork = ExitStack()
+
+
+def _before_fork() -> None:
+    """Waits for refreshes of folders, so that the child inherits none half done. It never refreshes from S3."""
+    _forking.acquire()
+    for snapshot in _open_snapshots:
+        if not snapshot._store.remote:
+            _held_over_fork.enter_context(snapshot._refreshing)
+
+
+def _after_fork() -> None:
+    _held_over_fork.close()
+    _forking.release()
+
+
+def _after_fork_in_child() -> None:
+    _after_fork()
+    if _open_snapshots:
+        sys.modules["faiss"].omp_set_num_threads(1)  # a search would wait for OpenMP threads that the child lacks
+    for snapshot in _open_snapshots:
+        snapshot._resume_in_child()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork_in_child)

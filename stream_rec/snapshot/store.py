@@ -22,6 +22,8 @@ class Store(ABC):
     """Every method may block, and raises StoreError if the place cannot be used."""
 
     location: str
+    remote = False
+    """Files must be downloaded before they can be mapped."""
 
     def names(self) -> list[str]:
         """Oldest first. One that is being uploaded has no manifest yet."""

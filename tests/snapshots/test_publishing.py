@@ -6,11 +6,12 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from stream_rec import InputError, Snapshot
+from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.errors import StoreError
 from stream_rec.snapshot.lease import Lease, LeaseError
 from stream_rec.snapshot.store import open_store
 from tests.support.broker import free_ports
-from tests.support.s3 import s3_options
+from tests.support.s3 import s3_options, s3_proxy
 from tests.support.states import flip_bit, trainer
 
 NEVER = threading.Event()
@@ -180,3 +181,16 @@ def test_publishing_to_another_trainers_state_folder_is_refused(tmp_path):
         trainer(tmp_path / "ours", {"snapshot.publish": str(tmp_path / "theirs")}),
     ):
         pass
+
+
+def test_pruning_and_the_lease_work_on_a_store_with_no_bulk_delete(tmp_path, bucket, s3_port):
+    with s3_proxy(s3_port) as proxy:
+        bucket |= {"snapshot.s3": s3_options(proxy.port), "snapshot.keep": 2, "snapshot.keep_hours": 1e6}
+        names = []
+        for _ in range(2):
+            with trainer(tmp_path, bucket) as live:
+                names += live.step(100), live.step(100)
+        store = open_store(bucket["snapshot.publish"], bucket["snapshot.s3"])
+        assert [each.name for each in readable_manifests(store)] == [names[3], names[2], names[0]]
+        assert store.children(f"snapshots/{names[1]}") == []
+        assert store.children("publisher") == ["0000000002.json"]

@@ -2,7 +2,11 @@
 
 import json
 import subprocess
-from contextlib import contextmanager, suppress
+import threading
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import httpx
 
@@ -43,3 +47,40 @@ def s3_server(folder):
             yield ports["-s3.port"]
         finally:
             server.kill()
+
+
+@contextmanager
+def s3_proxy(port):
+    """A store without DeleteObjects in front of the server. Gives its `port`, and the bytes `sent` and `fetched`."""
+    traffic = SimpleNamespace(sent=0, fetched=0)
+    counting = threading.Lock()
+
+    class Handler(BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.path.partition("?")[2] in ("delete", "delete="):
+                self.send_error(405)
+                return
+            with closing(HTTPConnection("127.0.0.1", port)) as server:
+                server.request(self.command, self.path, body, dict(self.headers))
+                reply = server.getresponse()
+                content = reply.read()
+            with counting:
+                traffic.sent += len(body)
+                traffic.fetched += len(content)
+            self.send_response_only(reply.status)
+            for name, value in reply.getheaders():
+                if name.lower() not in ("transfer-encoding", "connection"):
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        traffic.port = proxy.server_port
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield traffic
+        finally:
+            proxy.shutdown()
