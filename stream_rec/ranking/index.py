@@ -4,7 +4,6 @@ FAISS is slow to import, so that waits until an index is built or opened.
 """
 
 import os
-import struct
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
@@ -25,8 +24,6 @@ _TUNED_DEPTH = 60
 """No more than `best_items` finds."""
 _TARGETS = {_RECALL_AT: 0.98, _TUNED_DEPTH: 0.96}
 """Recall by depth. The first leaves a margin for other queries; the second is for when the best were already seen."""
-_TRAILER = struct.Struct("<dqq")
-"""Recall and the long-tail probes follow FAISS's own bytes in the file, where `faiss.read_index` does not look."""
 
 
 class ItemIndex:
@@ -36,7 +33,7 @@ class ItemIndex:
         """The probes are for queries in which popularity counts by half, and not at all."""
         import faiss
 
-        self._index, self._half_tail_probes, self._tail_probes = index, half_tail_probes, tail_probes
+        self._index, self.half_tail_probes, self.tail_probes = index, half_tail_probes, tail_probes
         self.recall = recall
         """The share of the exact top 20 that was found for the queries it was built with."""
         self.exact = not isinstance(index, faiss.IndexIVF)
@@ -94,25 +91,24 @@ class ItemIndex:
         import faiss
 
         faiss.write_index(self._index, faiss.PyCallbackIOWriter(write))
-        write(_TRAILER.pack(self.recall, self._half_tail_probes, self._tail_probes))
 
     @classmethod
-    def open(cls, path: str | os.PathLike[str]) -> Self:
-        """Maps the file, which may then be deleted but not changed."""
+    def open(
+        cls, path: str | os.PathLike[str], recall: float = 1.0, half_tail_probes: int = 0, tail_probes: int = 0
+    ) -> Self:
+        """Maps the file, which may then be deleted but not changed. It holds FAISS's bytes alone, not the figures."""
         import faiss
 
-        with open(path, "rb") as file:
-            try:
-                index = faiss.read_index(os.fspath(path), faiss.IO_FLAG_MMAP_IFC)
-            except RuntimeError as error:
-                raise StreamRecError(f"{path} is damaged or is not a FAISS index") from error
-            file.seek(-_TRAILER.size, os.SEEK_END)
-            return cls(index, *_TRAILER.unpack(file.read()))
+        try:
+            index = faiss.read_index(os.fspath(path), faiss.IO_FLAG_MMAP_IFC)
+        except RuntimeError as error:
+            raise StreamRecError(f"{path} is damaged or is not a FAISS index") from error
+        return cls(index, recall, half_tail_probes, tail_probes)
 
     def search(self, queries: Vectors, k: int) -> Numbers:
         """The rows of each query's best `k` items, best first. Only a catalogue smaller than `k` leaves any at -1."""
         popularity = queries.item(0, -1) if len(queries) else 1
-        probes = self._probes if popularity == 1 else self._half_tail_probes if popularity >= 0.5 else self._tail_probes
+        probes = self._probes if popularity == 1 else self.half_tail_probes if popularity >= 0.5 else self.tail_probes
         if k > _TUNED_DEPTH:  # deeper results are scattered over more and more cells
             probes = int(probes * (k / _TUNED_DEPTH) ** 1.5)
         rows, last = self._search(queries, k, probes), min(k, self._size) - 1

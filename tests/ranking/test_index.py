@@ -75,7 +75,7 @@ def test_plain_faiss_reads_the_file_already_tuned(trained, tmp_path):
 def test_threads_get_the_same_answers_from_a_mapped_file_that_was_deleted(trained, tmp_path):
     index, _, _, queries = trained
     path = saved(index, tmp_path)
-    opened = ItemIndex.open(path)
+    opened = ItemIndex.open(path, index.recall, index.half_tail_probes, index.tail_probes)
     assert str(path) in [mapping.path for mapping in psutil.Process().memory_maps()]
     path.unlink()
     assert (opened.recall, opened.exact) == (index.recall, False)
