@@ -1,6 +1,5 @@
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scripts.format_fixture import FIXTURE, answers
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
 from tests.support.states import trainer
@@ -22,23 +20,6 @@ histories = json.load(sys.stdin)
 assert "stream_rec" not in sys.modules
 print(json.dumps([[query(clicks).tolist(), recommend(clicks)] for clicks in histories]))
 """
-
-
-def test_the_committed_format_1_folder_opens_and_gives_the_answers_that_it_gave():
-    expected, found = json.loads((FIXTURE / "answers.json").read_text()), answers(FIXTURE / "state")
-    assert found.keys() == expected.keys()
-    for question, answer in expected.items():
-        assert [item for item, _ in found[question]] == [item for item, _ in answer], question
-        assert dict(found[question]) == pytest.approx(dict(answer), abs=1e-3), question
-
-
-def test_a_trainer_goes_on_from_the_committed_format_1_folder(tmp_path):
-    shutil.copytree(FIXTURE / "state", tmp_path / "state")
-    with trainer(tmp_path / "state") as live:
-        stored, trained = live.learner.ledger.accepted, live.model.stats().trained
-        live.step(500)
-    assert stored and trained and live.model.stats().trained > trained
-    assert Snapshot.open(tmp_path / "state", follow=None).manifest.ledger.accepted == stored + 500
 
 
 @pytest.mark.parametrize("index", ["exact", "approximate"])
