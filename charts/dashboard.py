@@ -1,9 +1,9 @@
 """The Grafana dashboard: a row for each question of the metrics' catalogue."""
 
-import re
 from itertools import count
 from typing import Any, NamedTuple
 
+from charts.promql import expand
 from stream_rec.metrics.catalogue import PREFIX, QUESTIONS
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
@@ -37,7 +37,7 @@ KEEPING_UP = [
     Panel(
         "Lag in messages",
         "short",
-        "Near zero, or falling during a first catch-up.",
+        "Near zero, or falling during a first catch-up. A gap means that the source could not be read.",
         {"{{topic}}/{{partition}}": "max by (topic, partition) (@lag_messages)"},
     ),
     Panel(
@@ -70,7 +70,7 @@ LEARNING = [
     Panel(
         "Gradient by kind of negative",
         "short",
-        "Level and above zero. Negatives whose gradient has vanished teach nothing.",
+        "Level and above zero. Negatives whose gradient has vanished train nothing.",
         {"{{negative}}": "avg by (negative) (@gradient_size)"},
     ),
     Panel(
@@ -163,8 +163,11 @@ SAFE = [
     Panel(
         "Evictions a second",
         "short",
-        "Zero or a steady trickle. A surge means a flood of new ids or too little memory.",
-        {"{{kind}}": rate("@evictions_total", "kind"), "forgotten on request": rate("@forgotten_users_total")},
+        "Zero at the limit. Evictions there mean a flood of new ids or too little memory.",
+        {
+            "{{kind}} {{reason}}": rate("@evictions_total", "kind, reason"),
+            "forgotten on request": rate("@forgotten_users_total"),
+        },
     ),
     Panel(
         "Missed offsets",
@@ -175,14 +178,6 @@ SAFE = [
 ]
 
 
-def _promql(query: str) -> str:
-    def selector(match: re.Match[str]) -> str:
-        matchers = ",".join(filter(None, ['job="$job"', match[2]]))
-        return f"{PREFIX}{match[1]}{{{matchers}}}"
-
-    return re.sub(r"@(\w+)(?:\{(.*?)\})?", selector, query).replace("sum by () ", "sum")
-
-
 def _time_series(panel: Panel) -> dict[str, Any]:
     return {
         "type": "timeseries",
@@ -191,7 +186,7 @@ def _time_series(panel: Panel) -> dict[str, Any]:
         "datasource": DATASOURCE,
         "fieldConfig": {"defaults": {"unit": panel.unit, "min": 0}, "overrides": []},
         "targets": [
-            {"refId": chr(ord("A") + number), "expr": _promql(query), "legendFormat": legend}
+            {"refId": chr(ord("A") + number), "expr": expand(query, 'job="$job"'), "legendFormat": legend}
             for number, (legend, query) in enumerate(panel.queries.items())
         ],
     }

@@ -1,8 +1,9 @@
-"""`python -m charts.generate` writes the files that follow from the settings and the metrics' catalogue."""
+"""`python -m charts.generate` writes the files that follow from the settings, the metrics and their thresholds."""
 
 import json
 from pathlib import Path
 
+from charts.alerts import rules
 from charts.dashboard import dashboard
 from charts.schema import values_schema
 from stream_rec.metrics.catalogue import PREFIX, QUESTIONS
@@ -22,6 +23,7 @@ def _metric_tables() -> str:
 def generated() -> dict[Path, str]:
     page = ROOT / "docs/metrics.md"
     return {
+        ROOT / "charts/stream-rec/files/alerts.yaml": rules(),
         ROOT / "charts/stream-rec/files/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
         ROOT / "charts/stream-rec/values.schema.json": json.dumps(values_schema(), indent=2) + "\n",
         page: page.read_text().partition(TABLES_FOLLOW)[0] + TABLES_FOLLOW + _metric_tables(),

@@ -18,7 +18,7 @@ from stream_rec.http.openapi import openapi
 from stream_rec.http.questions import QUESTIONS
 from stream_rec.http.refusal import Refusal
 from stream_rec.metrics import Metrics
-from stream_rec.metrics.history import MetricsHistory
+from stream_rec.metrics.history import PLOTTED_SECONDS, MetricsHistory, Window
 from stream_rec.metrics.verdicts import judge
 
 _PAGE_HEADERS = {
@@ -40,7 +40,7 @@ def query_app(
 
     def status() -> bytes:
         points = history.points()
-        return to_json({"verdicts": judge(points), "points": points})
+        return to_json({"verdicts": judge(points), "points": Window(points).last(PLOTTED_SECONDS).points})
 
     page = files("stream_rec.http") / "page"
     routes = [

@@ -52,7 +52,9 @@ QUESTIONS = {
     "Is it safe?": [
         Metric("ids", "gauge", "Users and items held.", ("kind",)),
         Metric("ids_limit", "gauge", "Users and items that may be held.", ("kind",)),
-        Metric("evictions_total", "counter", "Users and items dropped for age or room.", ("kind",)),
+        Metric(
+            "evictions_total", "counter", "Users and items dropped: at a `limit`, or for `age`.", ("kind", "reason")
+        ),
         Metric("forgotten_users_total", "counter", "Users erased on request."),
         Metric("refused_clicks_total", "counter", "Clicks not learnt because their user was forgotten."),
         Metric("model_bytes", "gauge", "Memory that the model's arrays take."),

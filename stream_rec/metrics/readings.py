@@ -59,12 +59,12 @@ def _of_training(stats: "ModelStats") -> Iterator[Sample]:
     yield "forgotten_users_total", (), stats.forgotten
     yield "refused_clicks_total", (), stats.refused
     yield from _by_kind("new_ids_total", stats.new_users, stats.new_items)
-    yield from _by_kind("evictions_total", stats.evicted_users, stats.evicted_items)
+    yield from _by_kind("evictions_total", stats.evicted_users, stats.evicted_items, "limit")
 
 
-def _by_kind(name: str, users: int, items: int) -> Iterator[Sample]:
-    yield name, ("user",), users
-    yield name, ("item",), items
+def _by_kind(name: str, users: int, items: int, *labels: str) -> Iterator[Sample]:
+    yield name, ("user", *labels), users
+    yield name, ("item", *labels), items
 
 
 def of_traffic(by_query: Mapping[str, QueryTraffic]) -> Iterator[Sample]:

@@ -1,11 +1,16 @@
-"""Each story is a few hours of metrics, a minute apart, and the alerts that must be firing, and no others."""
+"""Each story is a few hours of metrics, a minute apart. Prometheus and the built-in page must judge it alike."""
 
+import re
 import subprocess
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 import yaml
 
+from stream_rec.metrics.catalogue import METRICS
+from stream_rec.metrics.history import measure
+from stream_rec.metrics.verdicts import judge
 from tests.support.programs import program
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -15,12 +20,15 @@ ALERTS = [rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][
 ACCEPTED, IGNORED, REJECTED = (f'events_total,outcome="{each}"' for each in ("accepted", "ignored", "rejected"))
 OURS, TRENDING = 'hit_ratio,ranker="model"', 'hit_ratio,ranker="trending"'
 REPLICA_SNAPSHOT = 'snapshot_timestamp_seconds,instance="replica"'
+ANSWERED, REFUSED = 'requests_total,code="200"', 'requests_total,code="503"'
+EVICTED_USERS, EVICTED_ITEMS = (f'evictions_total,kind="{kind}",reason="limit"' for kind in ("user", "item"))
 HEALTHY = {
     "up": "1x180",
     "start_time_seconds": "0x180",
     ACCEPTED: "0+6000x180",
     IGNORED: "0+60x180",
     REJECTED: "0+6x180",
+    "source_up": "1x180",
     "lag_messages": "10+1x180",
     "lag_seconds": "0.1x180",
     "unsaved_seconds": "200x180",
@@ -33,6 +41,12 @@ HEALTHY = {
     "scored_total": "0+600x180",
     "diverged": "0x180",
     "missed_offsets_total": "0x180",
+    ANSWERED: "0+6000x180",
+    REFUSED: "0+6x180",
+    'ids,kind="user"': "900x180",
+    'ids,kind="item"': "90x180",
+    EVICTED_USERS: "0x180",
+    EVICTED_ITEMS: "0x180",
     "memory_bytes": "50x180",
     "memory_limit_bytes": "100x180",
 }
@@ -47,11 +61,26 @@ NIGHT = {
     REPLICA_SNAPSHOT: "0x180",
     "scored_total": "900x180",
 }
-SILENT = {
+NO_LAG = {"lag_messages": "0x10 stale", "lag_seconds": "0x10 stale"}
+WELL = {
     "a healthy day": {},
     "a silent night": NIGHT,
+    "a topic of mostly page views": {IGNORED: "0+90000x180"},
+    "a file, which has no lag": NO_LAG | {"source_up": "_"},
+    "a model that evicted in an earlier run": {EVICTED_USERS: "_x5 700x175"},
+    "a rollback to before the evictions of an earlier run": {EVICTED_USERS: "700x50 _ 300x128"},
+    "users who expire by age": {'evictions_total,kind="user",reason="age"': "0+50x180"},
+}
+PASSING = {
+    "one failed snapshot": {'snapshot_failures_total,step="write"': "0x50 1x130"},
+    "a snapshot's peak of memory": {"memory_bytes": "50x50 95 95 50x128"},
+    "a restart of the brokers": {"source_up": "1x50 0 0 1x128"},
+    "a burst of queries": {REFUSED: "0x50 900x130"},
+}
+"""The page shows these at once, but they are over before anyone should be woken."""
+HARMLESS = WELL | {
     "a night of stray bad messages and page views": NIGHT | {REJECTED: "0+2x180", IGNORED: "0+30x180"},
-    "a night with a few unlucky clicks": NIGHT | {OURS: "0.1x180", "scored_total": "900+1x180"},
+    "a night with a few unlucky clicks": NIGHT | {OURS: "0.1x180", "scored_total": "0+1x180"},
     "the first click of the morning": NIGHT
     | {
         "lag_messages": "0x99 1 0x80",
@@ -60,20 +89,30 @@ SILENT = {
         REPLICA_SNAPSHOT: "0x106 6300x73",
     },
     "a first catch-up": {"lag_messages": "9000000-40000x180", "lag_seconds": "600000-3000x180"},
-    "a topic of mostly page views": {IGNORED: "0+90000x180"},
     "a trainer's pod that is replaced": {
         "up": "1x50 stale _x3 1x125",
         "snapshot_interval_seconds": "300x50 stale _x3 300x125",
     },
-    "one failed snapshot": {'snapshot_failures_total,step="write"': "0x50 1x130"},
-    "a snapshot's peak of memory": {"memory_bytes": "50x50 95 95 50x128"},
 }
+SILENT = HARMLESS | PASSING
+SEEN_FROM_OUTSIDE = {"Down", "ReplicaStale"}
+"""No process can tell these of itself."""
 FIRING = [
     ("Down", {"up": "1x30 0x150"}),
     ("Down", dict.fromkeys(HEALTHY, "0x30 stale") | {'up,instance="replica"': "1x180"}),
     ("LagGrowing", {"lag_messages": "0+1000x180", "lag_seconds": "0+10x180"}),
     ("NothingConsumed", NIGHT | {"lag_messages": "500x180"}),
-    ("NothingConsumed", NIGHT | {"lag_messages": "0x10 stale"}),
+    ("NothingConsumed", NIGHT | NO_LAG | {"source_up": "_"}),
+    ("SourceDown", NIGHT | NO_LAG | {"source_up": "1x10 0x170"}),
+    ("LagGrowing", {"lag_messages": "5000x180", "lag_seconds": "600x180"}),
+    ("MessagesRejected", {ACCEPTED: "0+5500x180", REJECTED: "0+4500x180"}),
+    ("MessagesRejected", {REJECTED: "0+120x180"}),
+    ("MessagesRejected", {ACCEPTED: "0+11x180", IGNORED: "0x180", REJECTED: "0+9x180"}),
+    ("QueriesFailing", {REFUSED: "0+300x180"}),
+    ("SnapshotFailing", {'snapshot_failures_total,step="write"': "0x60 1x11 2x11 3x11 4x80"}),
+    ("WorseThanTrending", {OURS: "0.1x180", "scored_total": "900+5x180"}),
+    ("Evicting", {EVICTED_USERS: "0+100x180"}),
+    ("Evicting", {EVICTED_ITEMS: "0x50 64x130"}),
     ("MostMessagesDropped", {REJECTED: "0+9000x180"}),
     ("MostMessagesDropped", {ACCEPTED: "9000x180", IGNORED: "0+6000x180"}),
     ("SnapshotStale", {"unsaved_seconds": "0+60x180"}),
@@ -91,6 +130,31 @@ def series(key, values):
     name, *labels = key.split(",")
     labels += ['job="shop"'] + ([] if "instance" in key else ['instance="trainer"'])
     return {"series": f"{name if name == 'up' else 'stream_rec_' + name}{{{','.join(labels)}}}", "values": values}
+
+
+def values_of(text):
+    """Reads promtool's notation for a series, with None for a gap."""
+    for word in text.split():
+        if run := re.fullmatch(r"(-?[\d.]+)([+-][\d.]+)?x(\d+)", word):
+            yield from (float(run[1]) + float(run[2] or 0) * step for step in range(int(run[3]) + 1))
+        elif word.startswith("_") or word == "stale":
+            yield from [None] * int(word.partition("x")[2] or 1)
+        else:
+            yield float(word)
+
+
+def page_verdicts(story):
+    """The overall verdict on the trainer's page, at each minute."""
+    # The page reads this counter as the process starts, and sees the zero that a scrape comes too late for.
+    readings = [defaultdict(dict, missed_offsets_total={(): 0}) for _ in range(181)]
+    for key, text in (HEALTHY | story).items():
+        name, labels = key.partition(",")[0], dict(re.findall(r'(\w+)="(\w+)"', key))
+        if name in METRICS and "instance" not in labels:
+            for reading, value in zip(readings, values_of(text), strict=False):
+                if value is not None:
+                    reading[name][tuple(labels.get(label, "") for label in METRICS[name].labels)] = value
+    points = [measure(reading, 60 * minute) for minute, reading in enumerate(readings)]
+    return [judge(points[: minute + 1])["overall"] for minute in range(len(points))]
 
 
 def promtool_test(folder, story, expression, minute, expected):
@@ -115,6 +179,25 @@ def test_a_harmless_story_never_fires_an_alert(tmp_path, story):
 def test_a_fault_fires_its_alert_and_no_other(tmp_path, alert, story):
     expected = [{"labels": f'{{alertname="StreamRec{alert}"}}', "value": 1}]
     promtool_test(tmp_path, story, 'count by (alertname) (ALERTS{alertstate="firing"})', 100, expected)
+
+
+@pytest.mark.parametrize(("alert", "story"), [each for each in FIRING if each[0] not in SEEN_FROM_OUTSIDE])
+def test_the_page_names_the_alert_that_fires_and_no_other(alert, story):
+    verdict = page_verdicts(story)[100]
+    assert (verdict.state, verdict.alerts) == ("bad", (f"StreamRec{alert}",))
+
+
+@pytest.mark.parametrize("story", HARMLESS)
+def test_the_page_never_calls_a_harmless_story_bad(story):
+    verdicts = page_verdicts(HARMLESS[story])
+    assert [verdict for verdict in verdicts if verdict.state == "bad"] == []
+    assert story not in WELL or verdicts[100].text.startswith("All is well")
+
+
+@pytest.mark.parametrize("story", PASSING)
+def test_the_page_shows_a_passing_fault_at_once_and_recovers(story):
+    verdicts = page_verdicts(PASSING[story])
+    assert [verdicts[minute].state for minute in (50, 51, 70)] == ["good", "bad", "good"]
 
 
 def test_every_alert_has_a_story_and_a_runbook_section():

@@ -1,6 +1,6 @@
 import { html, plot } from "./plot.js";
 
-const REFRESH_MS = 2000;
+const REFRESH_MS = 2000, STATUS_TIMEOUT_MS = 4000, QUERY_TIMEOUT_MS = 10000;
 
 const number = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 }).format;
@@ -9,7 +9,13 @@ const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignifica
 const level = (key) => (now) => now[key];
 const share = (key, limit) => (now) => (now[limit] ? now[key] / now[limit] : null);
 const rate = (key) => (now, before) =>
-  (before?.[key] ?? null) === null || now[key] === null ? null : (now[key] - before[key]) / (now.time - before.time);
+  (before?.[key] ?? null) === null || now[key] === null
+    ? null
+    : Math.max(now[key] - before[key], 0) / (now.time - before.time); // a rollback lowers the model's totals
+const sum = (...readers) => (now, before) => {
+  const known = readers.map((read) => read(now, before)).filter((value) => value !== null);
+  return known.length ? known.reduce((total, value) => total + value) : null;
+};
 const age = (key) => (now) => (now[key] === null ? null : Math.max(now.time - now[key], 0));
 
 const PLOTS = {
@@ -29,45 +35,64 @@ const PLOTS = {
     ["Share of the limit", percent, {
       memory: share("memory", "max_memory"), users: share("users", "max_users"), items: share("items", "max_items"),
     }],
-    ["Held", number, { users: level("users"), items: level("items") }],
+    ["Dropped a second", number, {
+      "users evicted": rate("evicted_users"),
+      "items evicted": rate("evicted_items"),
+      expired: sum(rate("expired_users"), rate("expired_items")),
+    }],
   ],
 };
 
 const select = (selector) => document.querySelector(selector);
 
-async function get(path, parameters = {}) {
+async function get(path, timeout, parameters = {}) {
   // Relative, to work behind a proxy's prefix; without any password in the address, which fetch refuses.
   const url = new URL(`${path}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
-  const response = await fetch(url, { signal: AbortSignal.timeout(10000) });
+  const response = await fetch(url, { signal: AbortSignal.timeout(timeout) });
   const body = await response.json();
   if (!response.ok) throw new Error(body.error);
   return body;
 }
 
-function showVerdict(node, { state, text }) {
+function showVerdict(node, { state, text, alerts = [] }) {
   node.dataset.state = state;
+  node.title = alerts.length ? `In the runbook: ${alerts.join(", ")}` : "";
   if (node.textContent !== text) node.textContent = text;
 }
 
-function showStatus({ verdicts, points }) {
-  showVerdict(select("#overall"), verdicts.overall);
+function showPlots(points, endLabel) {
   const times = points.map((point) => point.time);
   for (const [question, plots] of Object.entries(PLOTS)) {
-    showVerdict(select(`#${question} .verdict`), verdicts[question]);
     const figures = plots.map(([title, format, readers]) => {
       const series = Object.entries(readers).map(([name, read]) =>
         [name, points.map((point, at) => read(point, points[at - 1]))]);
-      return plot(title, format, times, Object.fromEntries(series));
+      return plot(title, format, times, Object.fromEntries(series), endLabel);
     });
     select(`#${question} .plots`).replaceChildren(...figures);
   }
 }
 
+let lastContact = null;
+
+function showStatus({ verdicts, points }) {
+  lastContact = { points, time: new Date().toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" }) };
+  showVerdict(select("#overall"), verdicts.overall);
+  for (const question of Object.keys(PLOTS)) showVerdict(select(`#${question} .verdict`), verdicts[question]);
+  showPlots(points, null);
+}
+
+function showNoContact(reason) {
+  showVerdict(select("#overall"), { state: "bad", text: `stream-rec does not answer: ${reason}` });
+  const text = lastContact ? `Unknown: no contact since ${lastContact.time}.` : "Unknown: no contact.";
+  for (const question of Object.keys(PLOTS)) showVerdict(select(`#${question} .verdict`), { state: "unknown", text });
+  if (lastContact) showPlots(lastContact.points, "last contact");
+}
+
 async function refresh() {
   try {
-    showStatus(await get("status.json"));
+    showStatus(await get("status.json", STATUS_TIMEOUT_MS));
   } catch (error) {
-    showVerdict(select("#overall"), { state: "bad", text: `stream-rec does not answer: ${error.message}` });
+    showNoContact(error.message);
   }
   setTimeout(refresh, REFRESH_MS);
 }
@@ -98,7 +123,7 @@ async function ask() {
   const query = !id ? "trending" : kind === "user" ? "recommend" : "similar";
   let summary, items = [];
   try {
-    const answer = await get(`v1/${query}`, { ...(id && { [kind]: id }), titles: true });
+    const answer = await get(`v1/${query}`, QUERY_TIMEOUT_MS, { ...(id && { [kind]: id }), titles: true });
     [summary, items] = [summaryOf(answer, kind, id), answer.items];
   } catch (error) {
     summary = error.message;

@@ -21,8 +21,8 @@ function roundedUp(value) {
   return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value);
 }
 
-// `series` maps a name to a value for each of `times`; null leaves a gap.
-export function plot(title, format, times, series) {
+// `series` maps a name to a value for each of `times`; null leaves a gap. `endLabel` is for times that end before now.
+export function plot(title, format, times, series, endLabel) {
   const end = times.at(-1);
   const span = Math.max(end - times[0], SHORTEST_SPAN_SECONDS);
   const top = roundedUp(Math.max(...Object.values(series).flat()));
@@ -33,10 +33,10 @@ export function plot(title, format, times, series) {
     svg("line", { x1: LEFT, x2: WIDTH, y1: y(value), y2: y(value) }),
     svg("text", { x: LEFT - 5, y: y(value) + 3, "text-anchor": "end" }, format(value)),
   ]);
-  const ago = span < 120 ? `${Math.round(span)} s ago` : `${Math.round(span / 60)} min ago`;
+  const length = span < 120 ? `${Math.round(span)} s` : `${Math.round(span / 60)} min`;
   grid.push(
-    svg("text", { x: LEFT, y: HEIGHT - 2 }, ago),
-    svg("text", { x: WIDTH, y: HEIGHT - 2, "text-anchor": "end" }, "now"),
+    svg("text", { x: LEFT, y: HEIGHT - 2 }, `${length} ${endLabel ? "earlier" : "ago"}`),
+    svg("text", { x: WIDTH, y: HEIGHT - 2, "text-anchor": "end" }, endLabel ?? "now"),
   );
 
   const lines = [], legend = [];
