@@ -13,8 +13,11 @@ from starlette.routing import Route
 from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
 from stream_rec.http.answers import to_json
+from stream_rec.http.budget import ByteBudget
 from stream_rec.http.endpoint import Endpoint, QueriesGetter
+from stream_rec.http.limits import MAX_ARRIVING_BYTES
 from stream_rec.http.openapi import openapi
+from stream_rec.http.parsing import Parser
 from stream_rec.http.questions import QUESTIONS
 from stream_rec.http.refusal import Refusal
 from stream_rec.metrics import Metrics
@@ -42,11 +45,12 @@ def query_app(
         points = history.points()
         return to_json({"verdicts": judge(points), "points": Window(points).last(PLOTTED_SECONDS).points})
 
+    bodies = ByteBudget(MAX_ARRIVING_BYTES)
     page = files("stream_rec.http") / "page"
     routes = [
         Route(
             f"/v1/{question.name}",
-            Endpoint(question, queries, guard, admission, metrics.traffic[question.name]),
+            Endpoint(Parser(question, bodies), queries, guard, admission, metrics.traffic[question.name]),
             methods=["GET", "POST"],
         )
         for question in QUESTIONS

@@ -14,7 +14,6 @@ from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
 from stream_rec.http.answers import AnswerBody, AnswersBody, to_json
 from stream_rec.http.parsing import Parser
-from stream_rec.http.questions import Question
 from stream_rec.http.refusal import Refusal, unavailable
 from stream_rec.metrics.traffic import QueryTraffic
 
@@ -34,13 +33,13 @@ class Endpoint:
 
     def __init__(
         self,
-        question: type[Question],
+        parser: Parser,
         queries: QueriesGetter,
         guard: Guard,
         admission: Admission,
         traffic: QueryTraffic,
     ) -> None:
-        self._parser = Parser(question)
+        self._parser = parser
         self._queries = queries
         self._guard = guard
         self._admission = admission
@@ -63,9 +62,10 @@ class Endpoint:
                 answer = self._admission.run(question, queries)
             body = to_json(answer)
         except Exception as error:
-            refusal = _as_refusal(error)
-            self._traffic.record(refusal.status, perf_counter() - started)
-            await refusal.response()(scope, receive, send)
+            # An error kept in a variable would form a cycle with this frame, and hold the body until a collection.
+            response = _as_refusal(error).response()
+            self._traffic.record(response.status_code, perf_counter() - started)
+            await response(scope, receive, send)
             return
         if question.for_users:
             self._count_fallbacks(answer)

@@ -1,15 +1,16 @@
 """From a query string or a JSON body to a question."""
 
-import asyncio
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
-from stream_rec.http.limits import BODY_SECONDS, MAX_BODY_BYTES, MAX_OPEN_BODIES, MAX_QUERY_STRING_BYTES
+from stream_rec.http.bodies import read_body
+from stream_rec.http.budget import ByteBudget
+from stream_rec.http.limits import MAX_QUERY_STRING_BYTES
 from stream_rec.http.questions import Question
-from stream_rec.http.refusal import Refusal, unavailable
+from stream_rec.http.refusal import Refusal
 
 _QUOTED_CHARACTERS = 200
 
@@ -23,12 +24,12 @@ def _is_list(kind: msgspec.inspect.Type) -> bool:
 
 
 class Parser:
-    def __init__(self, question: type[Question]) -> None:
+    def __init__(self, question: type[Question], bodies: ByteBudget) -> None:
         self._question = question
         self._decoder = msgspec.json.Decoder(question)
         fields = msgspec.structs.fields(question)
         self._lists = {field.name for field in fields if _is_list(msgspec.inspect.type_info(field.type))}
-        self._open_bodies = 0
+        self._bodies = bodies
 
     def from_query_string(self, query_string: bytes) -> Question:
         """A list is a repeated parameter. Ids are opaque, so a comma separates nothing."""
@@ -51,34 +52,12 @@ class Parser:
         if request.scope["query_string"]:
             # Ignoring them would quietly drop a filter.
             raise Refusal(400, "a POST takes its parameters in the JSON body, not in the query string")
-        body = await self._read(request)
+        body = await read_body(request, self._bodies)
         try:
             return self._decoder.decode(body)
         except (ValueError, msgspec.DecodeError) as error:
             raise self._bad_request(error) from None
 
-    async def _read(self, request: Request) -> bytearray:
-        _check_body_size(int(request.headers.get("content-length", 0)))
-        if self._open_bodies >= MAX_OPEN_BODIES:
-            raise unavailable("too many request bodies are arriving at once")
-        body = bytearray()
-        self._open_bodies += 1
-        try:
-            async with asyncio.timeout(BODY_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    _check_body_size(len(body))
-        except (TimeoutError, ClientDisconnect):
-            raise Refusal(408, f"the body did not arrive within {BODY_SECONDS} s", {"Connection": "close"}) from None
-        finally:
-            self._open_bodies -= 1
-        return body
-
     def _bad_request(self, error: Exception) -> Refusal:
         known = ", ".join(sorted(self._question.__struct_fields__))
         return Refusal(400, f"{str(error)[:_QUOTED_CHARACTERS]} (the parameters are {known})")
-
-
-def _check_body_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise Refusal(413, f"the body is over {MAX_BODY_BYTES} bytes")

@@ -1,17 +1,17 @@
 """One listening socket, served by uvicorn on a thread of its own."""
 
-import asyncio
 import socket
 import threading
 import time
-from contextlib import suppress
+from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from stream_rec.errors import InputError
-from stream_rec.http.limits import MAX_HEAD_BYTES
+from stream_rec.http.budget import ByteBudget
+from stream_rec.http.connection import BoundedProtocol
+from stream_rec.http.limits import MAX_UNREAD_BYTES
 from stream_rec.settings.http import split_address
 
 BACKLOG = 2048
@@ -30,60 +30,6 @@ def bind(address: str, flag: str) -> socket.socket:
         raise InputError(f"cannot listen on {address}: {cause}; choose another address with {flag}") from None
 
 
-class _BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's httptools protocol waits for headers of any size for any time, before anyone has seen a token."""
-
-    _head_bytes = 0
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._close_if_silent()
-
-    def data_received(self, data: bytes) -> None:
-        self._head_bytes += len(data)
-        super().data_received(data)
-        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The request's headers are over {MAX_HEAD_BYTES} bytes.")
-        elif self._head_bytes:
-            self._close_if_silent()
-
-    def on_body(self, body: bytes) -> None:
-        self._head_bytes = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-    def _close_if_silent(self) -> None:
-        self._unset_keepalive_if_required()
-        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
-
-
-class _Server(uvicorn.Server):
-    """uvicorn takes a fifth of a second to stop, even with no request to drain."""
-
-    _ticking: asyncio.Task[None] | None = None
-
-    async def main_loop(self) -> None:
-        self._ticking = asyncio.create_task(super().main_loop())
-        with suppress(asyncio.CancelledError):
-            await self._ticking
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if self.server_state.connections or self.server_state.tasks:
-            await super().shutdown(sockets)
-        for server in self.servers:
-            server.close()
-
-    def ask_to_stop(self) -> None:
-        """For any thread."""
-        self.should_exit = True
-        if self._ticking is not None:
-            with suppress(RuntimeError):  # the loop has ended
-                self._ticking.get_loop().call_soon_threadsafe(self._ticking.cancel)
-
-
 class Port:
     def __init__(self, name: str, listener: socket.socket, app: ASGIApp) -> None:
         host, port = listener.getsockname()[:2]
@@ -91,7 +37,7 @@ class Port:
         self._last_beat = time.monotonic()
         config = uvicorn.Config(
             app,
-            http=_BoundedProtocol,
+            http=partial(BoundedProtocol, ByteBudget(MAX_UNREAD_BYTES)),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,
@@ -105,7 +51,7 @@ class Port:
             callback_notify=self._beat,
             timeout_notify=0,
         )
-        self._server = _Server(config)
+        self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), name=name, daemon=True)
         self._thread.start()
 
@@ -117,7 +63,7 @@ class Port:
         return self._thread.is_alive()
 
     def ask_to_stop(self) -> None:
-        self._server.ask_to_stop()
+        self._server.should_exit = True
 
     def wait(self) -> None:
         self._thread.join(DRAIN_SECONDS + 1)

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_rec.http import parsing, port
+from stream_rec.http import bodies, port
 from stream_rec.http.limits import MAX_BODY_BYTES, MAX_HEAD_BYTES, MAX_QUERY_STRING_BYTES
 from tests.support.serving import client_for, connect, serving
 
@@ -55,7 +55,7 @@ def test_many_requests_on_one_connection_do_not_add_up_to_the_header_limit(clien
 
 
 def test_a_body_that_stalls_times_out(server, monkeypatch):
-    monkeypatch.setattr(parsing, "BODY_SECONDS", 0.05)
+    monkeypatch.setattr(bodies, "BODY_SECONDS", 0.05)
     with connect(server.address) as connection:
         connection.sendall(b"POST /v1/recommend HTTP/1.1\r\nContent-Length: 10\r\n\r\n{")
         assert connection.recv(1000).startswith(b"HTTP/1.1 408")
