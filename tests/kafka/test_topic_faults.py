@@ -193,7 +193,7 @@ def test_a_sasl_login_works_when_right_and_says_so_when_wrong_without_leaking(lo
     caplog.set_level(logging.DEBUG)
     topic = local_broker.create_topic()
     local_broker.produce(topic, clicks([1]))
-    url = f"kafka://{local_broker.sasl_address}/{topic}"
+    url = local_broker.url(topic, listener="SASL")
     login = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "PLAIN", "sasl.username": SASL_USER}
     login["debug"] = "security,conf"
     read = read_to_end(url, properties=login | {"sasl.password": SASL_PASSWORD})

@@ -1,4 +1,4 @@
-"""Apache Kafka as a single KRaft node on loopback, run from its Maven artifact with Java 17."""
+"""Apache Kafka as one or more KRaft nodes on loopback, run from its Maven artifact with Java 17."""
 
 import os
 import re
@@ -6,9 +6,11 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 from filelock import FileLock
 
 from tests.support.broker import Broker, eventually, free_ports
@@ -16,8 +18,12 @@ from tests.support.broker import Broker, eventually, free_ports
 KAFKA_VERSION = "4.1.2"
 JARS = Path(__file__).parents[2] / ".tools" / f"kafka-{KAFKA_VERSION}"
 SASL_USER, SASL_PASSWORD = "shop", "loopback-only"
+LIMITED_USER = "reader"
+"""Has the same password, but only the rights that `KraftBroker.allow` grants."""
+LISTENERS = {"PLAINTEXT": "PLAINTEXT", "SASL": "SASL_PLAINTEXT", "SASLTLS": "SASL_SSL", "MTLS": "SSL"}
+"""Names and protocols. The SASL ones take PLAIN and unsigned OAUTHBEARER tokens; MTLS wants a client certificate."""
 # The quick compiler and the simplest collector leave the cores to the product.
-JAVA = ["java", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", f"{JARS}/*"]
+JAVA = ["java", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp", f"{JARS}/*"]
 
 
 class BrokerUnavailable(RuntimeError):
@@ -49,38 +55,96 @@ def _java_version():
     return int(found[1]) if found else 0
 
 
+class Node:
+    """One process, both broker and controller."""
+
+    def __init__(self, folder, ports, heap_mb):
+        self.folder, self.ports, self.config = folder, ports, folder / "server.properties"
+        self._heap_mb, self._process = heap_mb, None
+        folder.mkdir()
+
+    def address(self, listener):
+        return f"127.0.0.1:{self.ports[listener]}"
+
+    def launch(self):
+        """Does nothing if it is running."""
+        if self._process is None or self._process.poll() is not None:
+            with (self.folder / "server.log").open("ab") as log:
+                command = [*JAVA, f"-Xmx{self._heap_mb}m", "kafka.Kafka", self.config]
+                self._process = subprocess.Popen(command, stdout=log, stderr=log, stdin=subprocess.DEVNULL)
+
+    def stop(self, *, abruptly=False):
+        if self._process is not None:
+            self._process.kill() if abruptly else self._process.terminate()
+            self._process.wait()
+
+    def listens(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"Apache Kafka exited: {(self.folder / 'server.log').read_text()[-2000:]}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.ports["PLAINTEXT"])) == 0
+
+
 class KraftBroker(Broker):
-    """Unlike the other brokers it can be stopped and started, has a SASL listener, and comes with Kafka's tools."""
+    """Unlike the other brokers it can be stopped and started, has logins, TLS and ACLs, and comes with Kafka's tools.
 
-    def __init__(self, folder, port=None):
-        spare, sasl, controller = free_ports(3)
-        super().__init__(f"127.0.0.1:{port or spare}")
-        self.sasl_address = f"127.0.0.1:{sasl}"
-        self._folder = folder
-        self._process = None
-        self._config = folder / "server.properties"
-        settings = self._settings(f"127.0.0.1:{controller}")
-        self._config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        self.tool("kafka.tools.StorageTool", "format", "-t", os.urandom(11).hex()[:21] + "A", "-c", self._config)
+    Every topic has a replica on every node.
+    """
 
-    def _settings(self, controller):
-        clients = f"PLAINTEXT://{self.address},SASL://{self.sasl_address}"
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{SASL_USER}="{SASL_PASSWORD}";'
-        return {
+    def __init__(self, folder, port=None, nodes=1):
+        names = [*LISTENERS, "CONTROLLER"]
+        spare = iter(free_ports(nodes * len(names)))
+        ports = [{name: next(spare) for name in names} for _ in range(nodes)]
+        ports[0]["PLAINTEXT"] = port or ports[0]["PLAINTEXT"]
+        heap_mb = 512 if nodes == 1 else 256
+        self.nodes = {at: Node(folder / str(at), own, heap_mb) for at, own in enumerate(ports, 1)}
+        super().__init__(self.addresses("PLAINTEXT"))
+        self.certificate, self.key = self_signed_certificate(folder)
+        self._keystore = folder / "keystore.pem"
+        self._keystore.write_text(self.key.read_text() + self.certificate.read_text())
+        for at, node in self.nodes.items():
+            node.config.write_text("".join(f"{key}={value}\n" for key, value in self._settings(at).items()))
+        formatting = "kafka.tools.StorageTool", "format", "-t", os.urandom(11).hex()[:21] + "A", "-c"
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda node: self.tool(*formatting, node.config), self.nodes.values()))
+
+    def _settings(self, at):
+        node, replicas = self.nodes[at], len(self.nodes)
+        clients = ",".join(f"{name}://{node.address(name)}" for name in LISTENERS)
+        protocols = LISTENERS | {"CONTROLLER": "PLAINTEXT"}
+        users = " ".join(f'user_{user}="{SASL_PASSWORD}"' for user in (SASL_USER, LIMITED_USER))
+        modules = {
+            "plain": f"plain.PlainLoginModule required {users}",
+            "oauthbearer": 'oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker"',
+        }
+        logins = {
+            f"listener.name.{listener}.{mechanism}.sasl.jaas.config": f"org.apache.kafka.common.security.{module};"
+            for listener in ("sasl", "sasltls")
+            for mechanism, module in modules.items()
+        }
+        return logins | {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "log.dirs": self._folder / "data",
-            "listeners": f"{clients},CONTROLLER://{controller}",
+            "node.id": at,
+            "log.dirs": node.folder / "data",
+            "listeners": f"{clients},CONTROLLER://{node.address('CONTROLLER')}",
             "advertised.listeners": clients,
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
-            "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN",
-            "listener.name.sasl.plain.sasl.jaas.config": login,
+            "listener.security.protocol.map": ",".join(f"{name}:{protocol}" for name, protocol in protocols.items()),
+            "sasl.enabled.mechanisms": "PLAIN,OAUTHBEARER",
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self._keystore,
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.certificate,
+            "listener.name.mtls.ssl.client.auth": "required",
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": f"User:ANONYMOUS;User:{SASL_USER};User:CN={SASL_USER}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.voters": f"1@{controller}",
+            "controller.quorum.voters": ",".join(f"{n}@{each.address('CONTROLLER')}" for n, each in self.nodes.items()),
             "auto.create.topics.enable": "false",
-            "offsets.topic.replication.factor": 1,
+            "default.replication.factor": replicas,
+            "min.insync.replicas": replicas // 2 + 1,
+            "offsets.topic.replication.factor": replicas,
             "offsets.topic.num.partitions": 1,
-            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.replication.factor": replicas,
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
@@ -92,39 +156,63 @@ class KraftBroker(Broker):
             "log.initial.task.delay.ms": 100,
         }
 
+    def addresses(self, listener):
+        return ",".join(node.address(listener) for node in self.nodes.values())
+
+    def url(self, *topics, listener="PLAINTEXT"):
+        return f"kafka://{self.addresses(listener)}/{','.join(topics)}"
+
+    def tls_login(self, user=SASL_USER):
+        """The client properties for the listener SASLTLS."""
+        tls = {"security.protocol": "sasl_ssl", "ssl.ca.location": str(self.certificate)}
+        return tls | {"sasl.mechanism": "PLAIN", "sasl.username": user, "sasl.password": SASL_PASSWORD}
+
+    def allow(self, operation, resource, prefix):
+        """Grants LIMITED_USER an operation, such as READ, on each TOPIC or GROUP whose name starts so."""
+        pattern = ResourceType[resource], prefix, ResourcePatternType.PREFIXED
+        binding = AclBinding(*pattern, f"User:{LIMITED_USER}", "*", AclOperation[operation], AclPermissionType.ALLOW)
+        self.admin.create_acls([binding])[binding].result(60)
+
+    def leader(self, topic, partition=0):
+        return eventually(lambda: self.nodes.get(self._replicas(topic)[partition].leader), 120)
+
+    def await_in_sync(self, topic):
+        eventually(lambda: all(len(each.isrs) == len(self.nodes) for each in self._replicas(topic).values()), 180)
+
+    def _replicas(self, topic):
+        return self.admin.list_topics(topic, timeout=60).topics[topic].partitions
+
     def tool(self, main_class, *arguments):
         """What one of Kafka's command-line tools prints."""
-        return subprocess.run([*JAVA, main_class, *arguments], capture_output=True, text=True, check=True).stdout
+        command = [*JAVA, "-Xmx128m", main_class, *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     def start(self):
-        """Does nothing if it is running."""
-        if self._process is not None and self._process.poll() is None:
-            return
-        with (self._folder / "server.log").open("ab") as log:
-            self._process = subprocess.Popen(
-                [*JAVA, "kafka.Kafka", self._config], stdout=log, stderr=log, stdin=subprocess.DEVNULL
-            )
-        eventually(self._listens, 120)
-        self.admin.list_topics(timeout=60)
+        """Starts the nodes that are not running."""
+        for node in self.nodes.values():
+            node.launch()
+        eventually(lambda: all(node.listens() for node in self.nodes.values()), 240)
+        eventually(lambda: len(self.admin.list_topics(timeout=60).brokers) == len(self.nodes), 120)
 
     def stop(self, *, abruptly=False):
-        if self._process is not None:
-            self._process.kill() if abruptly else self._process.terminate()
-            self._process.wait()
+        for node in self.nodes.values():
+            node.stop(abruptly=abruptly)
 
-    def _listens(self):
-        if self._process.poll() is not None:
-            raise RuntimeError(f"Apache Kafka exited: {(self._folder / 'server.log').read_text()[-2000:]}")
-        host, port = self.address.split(":")
-        with socket.socket() as probe:
-            return probe.connect_ex((host, int(port))) == 0
+
+def self_signed_certificate(folder):
+    """The paths of a certificate for 127.0.0.1 and of its key. It serves as authority, server and client."""
+    certificate, key = folder / "certificate.pem", folder / "key.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", f"/CN={SASL_USER}"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run(command, capture_output=True, check=True)
+    return certificate, key
 
 
 @contextmanager
-def kraft_broker(port=None):
+def kraft_broker(port=None, nodes=1):
     fetch_jars()
     with tempfile.TemporaryDirectory(prefix="kafka-") as folder:
-        broker = KraftBroker(Path(folder), port)
+        broker = KraftBroker(Path(folder), port, nodes)
         try:
             broker.start()
             yield broker
