@@ -17,7 +17,7 @@ ENV NUMBA_CPU_FEATURES="" \
     HOME=/tmp
 RUN --mount=type=bind,target=/src \
     python -m venv /opt/stream-rec \
-    && pip install --no-cache-dir --constraint /src/constraints.txt "/src[registry]"
+    && pip install --no-cache-dir --constraint /src/constraints.txt "/src[registry,msk]"
 ARG DIM
 RUN python -m stream_rec.warmup $DIM \
     && python -m stream_rec_consumers.warmup \

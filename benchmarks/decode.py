@@ -22,20 +22,10 @@ from benchmarks.timing import alternate, print_table, seconds
 from stream_rec.settings.source import SourceSettings
 from stream_rec.simulator import Shop
 from stream_rec_consumers.decoder import Decoder
+from tests.support.avro_clicks import AVRO, PARSED_AVRO, avro
 from tests.support.registry import running_registry
 
 BATCH = 8192
-AVRO = {
-    "type": "record",
-    "name": "Click",
-    "fields": [
-        {"name": "user_id", "type": "string"},
-        {"name": "item_id", "type": "string"},
-        {"name": "timestamp", "type": "long"},
-        {"name": "event_type", "type": ["null", "string"]},
-    ],
-}
-PARSED_AVRO = fastavro.parse_schema(AVRO)
 
 
 class Case(NamedTuple):
@@ -81,15 +71,6 @@ def snowplow(user: str, item: str, when: int) -> bytes:
     row[52] = json.dumps({"schema": "contexts", "data": [{"schema": schema, "data": {"id": item}}]})
     row[58] = json.dumps({"schema": "unstruct_event", "data": {"schema": "action", "data": {"type": "product_view"}}})
     return "\t".join(row.get(column, "" if column % 3 else "value") for column in range(131)).encode()
-
-
-def avro(user: str, item: str, when: int) -> bytes:
-    """With the Schema Registry's id 1."""
-    body = io.BytesIO()
-    fastavro.schemaless_writer(
-        body, PARSED_AVRO, {"user_id": user, "item_id": item, "timestamp": when, "event_type": "view"}
-    )
-    return b"\0\0\0\0\1" + body.getvalue()
 
 
 def protobuf_click() -> tuple[str, Any]:

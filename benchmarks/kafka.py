@@ -15,9 +15,10 @@ from pathlib import Path
 import click
 import faiss
 
-from benchmarks.decode import AVRO, avro, clicks, flat, segment
+from benchmarks.decode import clicks, flat, segment
 from benchmarks.timing import alternate, cache_bytecode, print_table, seconds
 from stream_rec.process.limits import cpu_limit
+from tests.support.avro_clicks import AVRO, avro
 from tests.support.broker_kraft import kraft_broker
 from tests.support.faults import ask
 from tests.support.registry import running_registry

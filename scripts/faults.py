@@ -11,7 +11,7 @@ import click
 from benchmarks.timing import print_table
 from stream_rec.warmup import warm_up
 from tests.support.broker_kraft import kraft_broker
-from tests.support.faults import kill_repeatedly, take_broker_away
+from tests.support.faults import disturb_cluster, kill_repeatedly, take_broker_away
 
 HEADER = ["fault", "partitions", "messages", "counts", "histories that differ", "model arrays that differ"]
 
@@ -42,17 +42,31 @@ def cut_off(seconds, seed):
     return [row(fault, 1, runs[0]), row(f"{fault}, sidecar restarted meanwhile", 1, runs[1])]
 
 
+def on_three_nodes(kills, rolling_restarts, messages_a_fault, seed):
+    rows, faults = [], {"kills": kills, "rolling_restarts": rolling_restarts, "messages_a_fault": messages_a_fault}
+    with kraft_broker(nodes=3) as cluster:
+        for partitions in (1, 12):
+            with tempfile.TemporaryDirectory() as folder:
+                comparison = disturb_cluster(cluster, Path(folder), partitions=partitions, seed=seed, **faults)
+            fault = f"three nodes, TLS and ACLs: {kills} leaders killed, {rolling_restarts} rolling restarts"
+            rows.append(row(fault, partitions, comparison))
+    return rows
+
+
 @click.command(help=__doc__)
 @click.option("--kills", default=200, show_default=True, help="For each of the two topics.")
+@click.option("--leader-kills", default=12, show_default=True, help="On three nodes, for each of two topics.")
+@click.option("--rolling-restarts", default=2, show_default=True, help="Likewise.")
 @click.option("--messages-a-kill", default=5000, show_default=True)
 @click.option("--away", default=180, show_default=True, help="Seconds without a broker.")
 @click.option("--seed", default=0, show_default=True)
-def main(kills, messages_a_kill, away, seed):
+def main(kills, leader_kills, rolling_restarts, messages_a_kill, away, seed):
     warm_up()  # once, or each sidecar would compile the kernels
     with ProcessPoolExecutor(3, get_context("spawn")) as pool:
         jobs = [pool.submit(killed, partitions, kills, messages_a_kill, seed) for partitions in (1, 12)]
         jobs.append(pool.submit(cut_off, away, seed))
         rows = [row for job in jobs for row in job.result()]
+    rows += on_three_nodes(leader_kills, rolling_restarts, messages_a_kill, seed)
     print_table(HEADER, [cells for cells, _ in rows])
     sys.exit(not all(passed for _, passed in rows))
 

@@ -69,6 +69,10 @@ class Reading:
     until_end: bool = False
     passive: bool = False
     """Leave no trace: commit no offsets and write no dead letters. For replicas and `check`."""
+    model_id: str | None = None
+    """The model that is fed, the same across restarts. Kafka's default consumer group is named after it."""
+    broker_times: bool = False
+    """Fill `EventBatch.received`, if the source has such times. It costs speed, and only expiry needs it."""
 
 
 class Source(Protocol):

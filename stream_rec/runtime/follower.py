@@ -64,7 +64,8 @@ class Follower:
             self._stopped.wait(_RETRY_SECONDS)
 
     def _read(self) -> None:
-        reading = Reading(self._url, self._settings, self._intake.ledger.position, passive=True)
+        expires = self._model.settings.user_days is not None or self._model.settings.item_days is not None
+        reading = Reading(self._url, self._settings, self._intake.ledger.position, passive=True, broker_times=expires)
         with closing(open_source(reading)) as source:
             self._source, heard = source, time.monotonic()
             while not (source.finished or self._stopped.is_set()):

@@ -72,7 +72,14 @@ class Sidecar(Service):
     def _train(self, state: State) -> None:
         """Until the source ends, or a stop or a rollback is asked for."""
         learner, workers, metrics = self._load(state), self.workers, self.metrics
-        reading = Reading(self._source_url, self.settings.source, learner.ledger.position, self._until_end)
+        reading = Reading(
+            self._source_url,
+            self.settings.source,
+            learner.ledger.position,
+            self._until_end,
+            model_id=learner.ledger.model_id,
+            broker_times=self.settings.model.user_days is not None or self.settings.model.item_days is not None,
+        )
         every = self.settings.snapshot.every
         with (
             closing(Feed(reading, workers, metrics)) as feed,

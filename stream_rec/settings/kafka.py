@@ -1,8 +1,9 @@
 """Settings of the Kafka source: the `[source.kafka]` section."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stream_rec.settings.properties import Properties
 from stream_rec.settings.section import Section
@@ -13,8 +14,19 @@ class KafkaSettings(Section):
         default_factory=dict,
         description="Any librdkafka settings, such as `sasl.password`. An underscore in a name stands for a dot.",
     )
-    group: str = Field(
-        "stream-rec", min_length=1, description="Consumer group that offsets are committed to, for lag tools only."
+    msk_iam_region: str | None = Field(
+        None,
+        pattern=r"^[a-z0-9-]+$",
+        description="Log in to Amazon MSK in this region with IAM, as the AWS SDK's usual credentials say.",
+    )
+    oauth_token_file: Path | None = Field(
+        None, description="Log in with the OAUTHBEARER token in this file, which is read again every minute."
+    )
+    group: str | None = Field(
+        None,
+        min_length=1,
+        description="Consumer group that offsets are committed to, for lag tools only. "
+        "By default the model's own: `stream-rec-` and its id.",
     )
     dead_letter_topic: str | None = Field(None, description="Topic that gets every rejected message whole.")
     wait_seconds: float = Field(10, gt=0, le=86400, description="How long to wait at start for the brokers to answer.")
@@ -35,3 +47,9 @@ class KafkaSettings(Section):
         description="When a topic or cluster is not the one whose offsets are stored: `stop` with an error, "
         "or `restart` reading it as a new topic and keep the model.",
     )
+
+    @model_validator(mode="after")
+    def _one_token_source(self) -> Self:
+        if self.msk_iam_region and self.oauth_token_file:
+            raise ValueError("set msk_iam_region or oauth_token_file, not both")
+        return self

@@ -1,19 +1,27 @@
 import gc
 import json
+import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import psutil
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.decode import AVRO, avro
 from stream_rec.errors import InputError, StreamRecError
+from stream_rec.runtime.learner import Learner
+from stream_rec.runtime.sidecar import Sidecar
+from stream_rec.settings.kafka import KafkaSettings
+from stream_rec_consumers.kafka.client import Clients
+from stream_rec_consumers.kafka.cluster import Cluster, Key
+from tests.support.avro_clicks import AVRO, avro
 from tests.support.broker import EmbeddedBroker, eventually, free_ports, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.registry import running_registry
-from tests.support.service import message
+from tests.support.service import local_settings, message
 
 
 def test_reading_two_topics_gives_every_message_of_every_partition_once(broker):
@@ -92,21 +100,15 @@ def test_lag_counts_undelivered_messages_and_is_never_negative(broker):
 def test_two_sources_in_one_group_each_read_everything_whatever_it_has_committed(broker):
     topic, group = broker.create_topic(4), new_name()
     broker.produce(topic, clicks(range(100)), partitions=[0, 1, 2, 3] * 25)
-    onlooker = Consumer({"bootstrap.servers": broker.address, "group.id": group})
-
-    def committed():
-        return onlooker.committed([TopicPartition(topic, 0)], timeout=20)[0].offset
-
     with Tap(broker.url(topic), group=group, passive=True) as replica:
         replica.catch_up().source.commit(replica.position)
-    assert committed() < 0
+    assert committed(broker, group, topic) < 0
     with Tap(broker.url(topic), group=group) as first:
         first.catch_up().source.commit(first.position)
-        first.until(lambda: committed() == 25)
+        eventually(lambda: committed(broker, group, topic) == 25)
         with Tap(broker.url(topic), group=group) as second:
             broker.produce(topic, clicks(range(100, 104)), partitions=[0, 1, 2, 3])
             assert sorted(first.take(104).numbers) == sorted(second.take(104).numbers) == list(range(104))
-    onlooker.close()
 
 
 def test_a_commit_does_not_wait_for_the_thread_that_polls(broker):
@@ -122,6 +124,16 @@ def test_a_commit_does_not_wait_for_the_thread_that_polls(broker):
             assert not polling.done()
         finally:
             broker.produce(topic, clicks([3]))
+
+
+def test_a_commit_does_not_wait_for_a_metadata_request_that_hangs():
+    with ThreadPoolExecutor(1) as pool, socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster = Cluster(Clients(f"127.0.0.1:{silent.getsockname()[1]}", KafkaSettings()), ["clicks"])
+        asking = pool.submit(cluster.metadata, 4)
+        with silent.accept()[0]:
+            time.sleep(0.1)
+            cluster.commit("group", {Key("clicks", 0): 1})
+            assert not asking.done()
 
 
 def test_closed_sources_leave_no_threads_behind_without_the_collector(broker):
@@ -192,3 +204,95 @@ def test_a_registry_outage_pauses_reading_and_rejects_nothing(broker, caplog):
             registry.outage = None
             tap.until(lambda: tap.source.finished)
     assert (tap.numbers, tap.counts) == (list(range(8)), {"accepted": 8})
+
+
+@pytest.mark.parametrize(
+    "properties",
+    [
+        {"message.max.bytes": 10_485_760},
+        {"message.max.bytes": 1_000_000_000},
+        {"message.max.bytes": 52_428_800, "receive.message.max.bytes": 60_000_000},
+        {"receive.message.max.bytes": 1_000_512},
+        {"fetch.max.bytes": 200_000_000},
+        {"fetch.message.max.bytes": 50_000_000, "queued.max.messages.kbytes": 64},
+        {"reconnect.backoff.ms": 5000},
+        {"linger.ms": 100, "enable.idempotence": True},
+        {"transactional.id": "pasted"},
+        {"group.protocol": "consumer"},
+    ],
+    ids=",".join,
+)
+def test_a_valid_property_never_clashes_with_those_that_we_derive(real_broker, caplog, properties):
+    topic, dead = real_broker.create_topic(), real_broker.create_topic()
+    real_broker.produce(topic, [b"{", *clicks([1])])
+    assert read_to_end(real_broker.url(topic), dead_letter_topic=dead, properties=properties).numbers == [1]
+    assert "refused a dead letter" not in caplog.text
+
+
+def committed(broker, group, topic):
+    onlooker = Consumer({"bootstrap.servers": broker.address, "group.id": group})
+    with closing(onlooker):
+        return onlooker.committed([TopicPartition(topic, 0)], timeout=20)[0].offset
+
+
+def train_to_end(url, state, overrides=None):
+    sidecar = Sidecar(url, state, local_settings(overrides), until_end=True)
+    sidecar.run()
+    return sidecar
+
+
+def test_each_model_commits_to_a_group_of_its_own_that_survives_a_restart(real_broker, tmp_path):
+    topic = real_broker.create_topic()
+
+    def group_after_training(name, numbers):
+        real_broker.produce(topic, clicks(numbers))
+        return f"stream-rec-{train_to_end(real_broker.url(topic), tmp_path / name).ledger.model_id}"
+
+    first, other = group_after_training("first", range(3)), group_after_training("other", range(3, 5))
+    assert group_after_training("first", range(5, 9)) == first != other
+    eventually(lambda: [committed(real_broker, group, topic) for group in (first, other)] == [9, 5])
+    assert committed(real_broker, "stream-rec", topic) < 0
+
+
+def test_a_group_given_as_a_client_property_gets_the_commits(broker):
+    topic, group = broker.create_topic(), new_name()
+    broker.produce(topic, clicks(range(3)), partitions=[0] * 3)
+    with Tap(broker.url(topic), model_id="any", properties={"group.id": group}) as tap:
+        tap.catch_up().source.commit(tap.position)
+        eventually(lambda: committed(broker, group, topic) == 3)
+
+
+@pytest.mark.parametrize("prefetch_mb", [1, 16])
+def test_each_event_is_received_at_its_own_messages_timestamp_whatever_the_batches(real_broker, prefetch_mb):
+    topic, numbers = real_broker.create_topic(3), range(12_000)
+    stamps = [EPOCH + number * 7919 % 10_007 for number in numbers]  # in no order, and unlike the events' times
+    orders = ({"user_id": "u", "items": [n] * (1 + n % 2), "timestamp": EPOCH + n} for n in numbers)
+    values = [json.dumps(order) if n % 5 else "{" for n, order in enumerate(orders)]
+    real_broker.produce(topic, values, partitions=[n % 3 for n in numbers], timestamps=stamps)
+    url, source = real_broker.url(topic), {"mapping": {"item": "items[]"}}
+    read = read_to_end(url, source=source, broker_times=True, prefetch_mb=prefetch_mb)
+    assert (read.counts["accepted"], len(read.numbers)) == (9600, 14_400)
+    assert read.received == [stamps[number] for number in read.numbers]
+    assert read_to_end(url, source=source).received == []
+
+
+def test_on_a_topic_with_log_append_time_the_producers_clock_does_not_reach_received(real_broker):
+    topic = real_broker.create_topic(config={"message.timestamp.type": "LogAppendTime"})
+    before = time.time() * 1000 - 1
+    real_broker.produce(topic, clicks([0]), timestamps=[2 * EPOCH])
+    (received,) = read_to_end(real_broker.url(topic), broker_times=True).received
+    assert before <= received <= time.time() * 1000
+
+
+@pytest.mark.parametrize("setting", ["model.user_days", "model.item_days"])
+def test_a_sidecar_that_expires_by_age_learns_with_the_brokers_times(broker, tmp_path, monkeypatch, setting):
+    topic, received, learn = broker.create_topic(), [], Learner.learn
+
+    def watched(learner, delivery):
+        received.extend(delivery.events.received.tolist() if len(delivery.events) else [])
+        return learn(learner, delivery)
+
+    monkeypatch.setattr(Learner, "learn", watched)
+    broker.produce(topic, clicks([0]), timestamps=[EPOCH + 5])
+    train_to_end(broker.url(topic), tmp_path, {setting: 30})
+    assert received == [EPOCH + 5]

@@ -6,9 +6,8 @@ from numpy.testing import assert_array_equal
 
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.decoder import Decoder, PlainMessage
-from stream_rec_consumers.kafka.backlog import Backlog
 from stream_rec_consumers.kafka.chunk import Chunk
-from stream_rec_consumers.kafka.merge import MOST_MESSAGES, NO_HORIZON, merge
+from stream_rec_consumers.kafka.merge import MOST_MESSAGES, NO_HORIZON, Backlog, merge
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.service import message
 
@@ -29,8 +28,8 @@ def merged(partitions, size):
         for backlog, chunks in zip(backlogs, unread, strict=True):
             if chunks:
                 backlog.append(chunk(chunks.pop(0)))
-            frontiers = (each.frontier for each, rest in zip(backlogs, unread, strict=True) if rest)
-            horizon = min(frontiers, default=NO_HORIZON)
+            reached = (each.time_reached for each, rest in zip(backlogs, unread, strict=True) if rest)
+            horizon = min(reached, default=NO_HORIZON)
             while (due := merge(backlogs, horizon)).messages:
                 items += due.events.items.to_pylist()
     assert not any(backlog.cost for backlog in backlogs)

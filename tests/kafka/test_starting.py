@@ -8,10 +8,9 @@ import pytest
 from stream_rec.settings.kafka import KafkaSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading
-from stream_rec_consumers.kafka.bookmarks import Bookmarks
 from stream_rec_consumers.kafka.client import Clients
-from stream_rec_consumers.kafka.cluster import Cluster
-from stream_rec_consumers.kafka.watcher import Watcher
+from stream_rec_consumers.kafka.cluster import Cluster, MetadataRefresher
+from stream_rec_consumers.kafka.offsets import StoredOffsets
 from tests.support.broker import eventually, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.faults import ask
@@ -48,17 +47,17 @@ def test_a_start_time_skips_what_was_written_before_it(real_broker, start, expec
 def test_messages_written_while_a_start_time_is_looked_up_are_not_taken_for_a_replaced_topic(real_broker):
     topic, settings = real_broker.create_topic(), SourceSettings(start=str(EPOCH + 2000))
     cluster = Cluster(Clients(real_broker.address, settings.kafka), [topic])
-    spans = cluster.first_survey(10, whole=True).spans
+    watermarks = cluster.await_metadata(10, whole=True).watermarks
     real_broker.produce(topic, clicks(range(3)), timestamps=range(EPOCH, EPOCH + 3000, 1000))
-    assert Bookmarks(Reading(real_broker.url(topic), settings)).starts(spans, cluster) == {(topic, 0): 0}
+    assert StoredOffsets(Reading(real_broker.url(topic), settings)).starts(watermarks, cluster) == {(topic, 0): 0}
 
 
-def test_with_endless_refresh_seconds_the_cluster_is_still_surveyed_on_demand(broker):
+def test_with_endless_refresh_seconds_metadata_is_still_refreshed_on_demand(broker):
     cluster = Cluster(Clients(broker.address, KafkaSettings()), [broker.create_topic()])
-    with closing(Watcher(cluster, math.inf, None)) as watcher:
+    with closing(MetadataRefresher(cluster, math.inf, None)) as refresher:
         time.sleep(0.05)
-        watcher.hurry()
-        assert eventually(lambda: watcher.latest).spans
+        refresher.request()
+        assert eventually(lambda: refresher.latest).watermarks
 
 
 def test_a_catalogue_topic_is_read_from_its_start_whatever_start_says(broker):

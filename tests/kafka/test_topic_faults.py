@@ -1,11 +1,8 @@
-import logging
-
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from stream_rec.errors import InputError, StreamRecError
+from stream_rec.errors import StreamRecError
 from tests.support.broker import EmbeddedBroker, eventually, new_name
-from tests.support.broker_kraft import SASL_PASSWORD, SASL_USER
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 
 
@@ -189,17 +186,12 @@ def test_kafkas_own_tool_shows_the_lag_of_a_commit_made_just_before_closing(loca
     assert f"{group} {topic} 0 10 13 3" in " ".join(table.split())
 
 
-def test_a_sasl_login_works_when_right_and_says_so_when_wrong_without_leaking(local_broker, caplog, capfd):
-    caplog.set_level(logging.DEBUG)
-    topic = local_broker.create_topic()
-    local_broker.produce(topic, clicks([1]))
-    url = local_broker.url(topic, listener="SASL")
-    login = {"security.protocol": "sasl_plaintext", "sasl.mechanism": "PLAIN", "sasl.username": SASL_USER}
-    login["debug"] = "security,conf"
-    read = read_to_end(url, properties=login | {"sasl.password": SASL_PASSWORD})
-    assert read.numbers == [1]
-    with pytest.raises(InputError, match="refused the login") as refusal:
-        Tap(url, read.position, properties=login | {"sasl.password": "hunter2"}, wait_seconds=600)
-    assert "SASL" in caplog.text
-    for secret in (SASL_PASSWORD, "hunter2"):
-        assert secret not in f"{caplog.text} {capfd.readouterr()} {refusal.value} {read.position}"
+def test_an_unknown_offset_stored_by_the_first_release_is_refused_unless_told_where_to_restart(real_broker):
+    topic = real_broker.create_topic(2)
+    real_broker.produce(topic, clicks(range(10)), partitions=[0, 1] * 5, timestamps=range(EPOCH, EPOCH + 10_000, 1000))
+    url, position = real_broker.url(topic), {"offsets": {topic: {"0": -1001, "1": 4}}}
+    with pytest.raises(StreamRecError, match=rf"how far {topic}\[0\] had been read.*rollback.*if_replaced"):
+        Tap(url, position)
+    again = read_to_end(url, position, if_replaced="restart")
+    assert (again.numbers, again.counts, min(again.offsets_seen)) == ([0, 2, 4, 6, 8, 9], {"accepted": 6}, 0)
+    assert read_to_end(url, position, if_replaced="restart", source={"start": str(EPOCH + 5000)}).numbers == [6, 8, 9]

@@ -17,13 +17,15 @@ def clicks(numbers):
 
 
 class Tap:
-    """Keyword arguments are the Kafka settings; `source` has those of the section above."""
+    """Keyword arguments are fields of `Reading` or Kafka settings; `source` has those of the section above."""
 
-    def __init__(self, url, position=None, *, until_end=False, passive=False, source=None, **kafka):
+    def __init__(self, url, position=None, *, until_end=False, source=None, **kafka):
+        asked = {name: kafka.pop(name) for name in ("passive", "model_id", "broker_times") if name in kafka}
         settings = SourceSettings.model_validate({"kafka": {"refresh_seconds": 0.2} | kafka} | (source or {}))
-        self.source = open_source(Reading(url, settings, position or {}, until_end, passive))
+        self.source = open_source(Reading(url, settings, position or {}, until_end, **asked))
         self.position, self.caught_up = position, False
         self.items, self.rejections, self.counts = [], [], Counter()
+        self.received, self.offsets_seen = [], set()
 
     @property
     def numbers(self):
@@ -32,6 +34,8 @@ class Tap:
     def poll(self, seconds=0.05):
         if (delivery := self.source.poll(seconds)) is not None:
             self.items += delivery.events.items.to_pylist()
+            self.received += [] if delivery.events.received is None else delivery.events.received.tolist()
+            self.offsets_seen.update(*(topic.values() for topic in delivery.position.get("offsets", {}).values()))
             self.rejections += delivery.rejections
             tally = delivery.tally
             self.counts += Counter(accepted=tally.accepted, missed=tally.missed) + tally.ignored + tally.rejected

@@ -5,16 +5,21 @@ import random
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
 from tests.support.broker import eventually
+from tests.support.broker_kraft import LIMITED_USER
 from tests.support.service import FIRST_COMPILE_SECONDS, Command, get, metric
 
 MAPPING = "--set=source.mapping.event_id=id"
-_SIPS = 12
+_PARTS = 12
 """The messages for one life are produced in this many parts, so that it is learning when it dies."""
+_MOMENTS = ("before the start", "during start-up", "while reading")
+_CONNECTING_SECONDS = 1.0
+"""About how long a sidecar takes from opening its ports to its first fetch."""
 
 
 def ask(*arguments):
@@ -95,26 +100,26 @@ def kill_repeatedly(broker, folder, *, partitions, kills, messages_a_kill, seed=
     half_written, newest, start_up = 0, set(), 0.0
     for kill in range(kills):
         share = stream[kill * messages_a_kill : (kill + 1) * messages_a_kill]
-        sips = [share[sip * len(share) // _SIPS : (sip + 1) * len(share) // _SIPS] for sip in range(_SIPS)]
+        parts = [share[part * len(share) // _PARTS : (part + 1) * len(share) // _PARTS] for part in range(_PARTS)]
         began, early = time.monotonic(), kill % 5 == 4
-        _produce(producer, topic, sips.pop(0))
+        _produce(producer, topic, parts.pop(0))
         with Command("run", broker.url(topic), "--state", state, "--snapshot-every", 0.02, MAPPING) as run:
             if early:
                 time.sleep(chance.uniform(0, start_up))
             else:
                 _await_snapshot(run, state, newest)
                 start_up = min(time.monotonic() - began, 3)
-                for _ in range(chance.randrange(1, _SIPS - 1)):
-                    _produce(producer, topic, sips.pop(0))
+                for _ in range(chance.randrange(1, _PARTS - 1)):
+                    _produce(producer, topic, parts.pop(0))
                     time.sleep(chance.uniform(0, 0.04))
                 if kill % 5 in (0, 2):
-                    _produce(producer, topic, sips.pop(0))
+                    _produce(producer, topic, parts.pop(0))
                     _await_write(state, chance)
             assert run.process.poll() is None, run.log()
         half_written += not early and _is_writing(state)
         newest.update(_snapshots(state)[-1:])
-        for sip in sips:
-            _produce(producer, topic, sip)
+        for part in parts:
+            _produce(producer, topic, part)
     assert producer.flush(60) == 0
     return KillReport(half_written, len(newest), Comparison.finish(broker.url(topic), folder, stream))
 
@@ -155,6 +160,76 @@ def take_broker_away(broker, folder, *, seconds, messages, abruptly, seed=0):
     comparison = Comparison.finish(url, folder, stream)
     patient = Result.of_run_to_end(url, folder / "patient", comparison.undisturbed.histories)
     return [Comparison(comparison.undisturbed, patient), comparison]
+
+
+def disturb_cluster(cluster, folder, *, partitions, kills, rolling_restarts, messages_a_fault, seed=0):
+    """Kills partition leaders, then restarts every node in turn, under a sidecar that logs in over TLS.
+
+    The sidecar may read the topic but not its group. A leader dies just before it starts, during its start-up and
+    while it reads, in turn.
+    """
+    topic, state, chance = cluster.create_topic(partitions), folder / "disturbed", random.Random(seed)
+    cluster.allow("READ", "TOPIC", topic)
+    faults = kills + rolling_restarts * len(cluster.nodes)
+    stream = simulated_stream((1 + 2 * faults) * (messages_a_fault // 2), seed)
+    producer, produced = cluster.producer(), 0
+    login = [f"--set=source.kafka.properties.{name}={value}" for name, value in cluster.tls_login(LIMITED_USER).items()]
+
+    def sidecar():
+        url = cluster.url(topic, listener="SASLTLS")
+        return Command("run", url, "--state", state, "--snapshot-every", 0.2, MAPPING, *login)
+
+    def produce():
+        nonlocal produced
+        _produce(producer, topic, stream[produced : produced + messages_a_fault // 2])
+        produced += messages_a_fault // 2
+
+    def await_saved(run):
+        eventually(lambda: run.process.poll() is not None or _saved_messages(state) == produced, FIRST_COMPILE_SECONDS)
+        assert run.process.poll() is None, run.log()
+
+    def heal():
+        cluster.start()
+        cluster.await_in_sync(topic)
+
+    produce()
+    with sidecar() as run:
+        await_saved(run)
+    for kill in range(kills):
+        leader, moment = cluster.leader(topic, chance.randrange(partitions)), _MOMENTS[kill % len(_MOMENTS)]
+        produce()
+        if moment == "before the start":
+            leader.stop(abruptly=True)
+        with sidecar() as run:
+            if moment == "during start-up":
+                eventually(lambda: '"metrics_listen"' in run.log(), FIRST_COMPILE_SECONDS)
+                time.sleep(chance.uniform(0, _CONNECTING_SECONDS))
+            elif moment == "while reading":
+                await_saved(run)
+            produce()
+            time.sleep(chance.uniform(0, 0.05))
+            leader.stop(abruptly=True)
+            await_saved(run)
+        heal()
+    with sidecar() as run:
+        for node in [*cluster.nodes.values()] * rolling_restarts:
+            produce()
+            node.stop()
+            produce()
+            heal()
+        await_saved(run)
+    assert producer.flush(60) == 0
+    return Comparison.finish(cluster.url(topic), folder, stream)
+
+
+def _saved_messages(state):
+    """The sum of the newest snapshot's offsets, none of which may be negative."""
+    with suppress(IndexError, FileNotFoundError):  # there is none yet, or it has just been pruned
+        position = json.loads((_snapshots(state)[-1] / "manifest.json").read_text())["snapshot"]["ledger"]["position"]
+        offsets = [offset for topic in position.get("offsets", {}).values() for offset in topic.values()]
+        assert min(offsets, default=0) >= 0, position
+        return sum(offsets)
+    return 0
 
 
 def _produce(producer, topic, pairs):

@@ -1,4 +1,4 @@
-"""Decoded messages of one partition, waiting for their turn."""
+"""Decoded messages of one partition, waiting to be merged."""
 
 from dataclasses import dataclass, replace
 
@@ -7,17 +7,18 @@ from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, Kind
-from stream_rec_consumers.kafka.bookmarks import Overlap
+from stream_rec_consumers.kafka.offsets import Overlap
 from stream_rec_consumers.outcomes import Decoded, Outcome
 
 Numbers = NDArray[np.int64]
 
 _BYTES_A_MESSAGE = 64
 _FIXED_COST = 64
+"""The memory of an empty chunk, counted in ordinary messages."""
 
 
 @dataclass(slots=True)
-class Refused:
+class RejectedMessage:
     index: int
     message: Message
     reason: str
@@ -25,18 +26,18 @@ class Refused:
 
 
 class Chunk:
-    """Keeps no message but the rejected ones."""
+    """One partition's part of a decoded batch. It keeps no message but the rejected ones."""
 
     def __init__(self, messages: list[Message], offsets: Numbers, decoded: Decoded) -> None:
         self.offsets, self.decoded = offsets, decoded
-        self.refused = [Refused(index, messages[index], *why) for index, *why in decoded.rejections()]
-        self.stamp = messages[0].timestamp()[1]
-        self.turns = np.empty(0, np.int64)
+        self.rejected = [RejectedMessage(index, messages[index], *why) for index, *why in decoded.rejections()]
+        self.timestamp = messages[0].timestamp()[1]
+        self.sort_keys = np.empty(0, np.int64)
         """When each message is due in the merge, ascending."""
         self.delivered = 0
         events = decoded.events
         held = events.users.nbytes + events.items.nbytes + (0 if events.listings is None else events.listings.nbytes)
-        held += sum(len(each.message) + len(each.message.key() or b"") for each in self.refused)
+        held += sum(len(each.message) + len(each.message.key() or b"") for each in self.rejected)
         self.cost: int = _FIXED_COST + max(len(messages), len(events), held // _BYTES_A_MESSAGE)
         """Its memory, counted in ordinary messages."""
 
@@ -54,15 +55,22 @@ class Chunk:
 
 
 def offsets_of(messages: list[Message]) -> Numbers:
-    """Asks each message only if compaction or a transaction has left a gap."""
+    """The messages' offsets. Asks each one only if compaction or a transaction has left a gap."""
     first, last = messages[0].offset() or 0, messages[-1].offset() or 0
     if last - first + 1 == len(messages):
         return np.arange(first, last + 1)
     return np.fromiter(map(Message.offset, messages), np.int64, len(messages))
 
 
+def with_broker_times(decoded: Decoded, messages: list[Message]) -> Decoded:
+    """Gives each event the Kafka timestamp of its own message as `received`."""
+    times = np.array([message.timestamp()[1] for message in messages], np.int64)
+    times[times < 0] = NO_TIME
+    return replace(decoded, events=replace(decoded.events, received=times[decoded.origins]))
+
+
 def without_overlap(decoded: Decoded, offsets: Numbers, overlap: Overlap | None) -> Decoded:
-    """Only clicks go: a deletion or a merge in the overlap still has to happen."""
+    """Drops the clicks that a history file already gave. A deletion or a merge in the overlap still has to happen."""
     if overlap is None or offsets[0] >= overlap.end:
         return decoded
     events, origins = decoded.events, decoded.origins

@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from stream_rec.errors import InputError
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.settings.kafka import KafkaSettings
+from stream_rec_consumers.kafka.login import is_login_failure, login_properties
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +20,7 @@ Client = TypeVar("Client")
 
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token|key|jaas|config|assertion")
-_DEFAULTS = {"client.id": "stream-rec", "reconnect.backoff.max.ms": 2000, "socket.keepalive.enable": True}
+_LONGEST_RECONNECT_MS = 2000
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,24 +43,46 @@ class Address:
 
 
 class Clients:
+    """Makes the consumer, the admin client and the producer, all with the same login."""
+
     def __init__(self, servers: str, settings: KafkaSettings) -> None:
         self.servers = servers
         self._given = {name: value.get_secret_value() for name, value in settings.properties.items()}
         secrets = (value for name, value in self._given.items() if value and _SECRET_NAME.search(name))
         self._secrets = sorted(secrets, key=len, reverse=True)
+        self._login = login_properties(settings, self._given)
+        self._failed_logins = RateLimitedLog(log, f"a login to Kafka at {servers} failed")
+
+    def given(self, name: str) -> str | None:
+        return self._given.get(name)
+
+    def given_number(self, name: str, default: int) -> int:
+        """The user's value of a property that bounds one of ours. The client itself reports one that is no number."""
+        try:
+            return int(self._given[name], 0)
+        except (KeyError, ValueError):
+            return default
 
     def create(self, kind: Callable[[dict[str, Any]], Client], defaults: Properties, fixed: Properties) -> Client:
-        """The user's properties win over `defaults`, but not over `fixed`, on which correctness rests."""
+        """Makes a client. The user's properties win over `defaults`, but not over `fixed`, which correctness needs."""
         for name in fixed.keys() & self._given.keys():
             if self._given[name].lower() != str(fixed[name]).lower():
-                log.warning("the Kafka property %s is ignored: stream-rec needs it to be %s", name, fixed[name])
-        common = {"bootstrap.servers": self.servers, "logger": self}
+                needed = "unset" if fixed[name] is None else fixed[name]
+                log.warning("the Kafka property %s is ignored: stream-rec needs it to be %s", name, needed)
+        common = {
+            "bootstrap.servers": self.servers,
+            "client.id": "stream-rec",
+            "reconnect.backoff.max.ms": max(_LONGEST_RECONNECT_MS, self.given_number("reconnect.backoff.ms", 0)),
+            "socket.keepalive.enable": True,
+            "logger": self,
+            "error_cb": self._report_failed_login,
+        }
         try:
-            return kind({**_DEFAULTS, **common, **defaults, **self._given, **fixed})
+            return kind({**common, **self._login, **defaults, **self._given, **fixed})
         except (KafkaException, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"source.kafka.properties: {self.explain(error)}") from None
 
-    def explain(self, problem: KafkaError | Exception | str) -> str:
+    def explain(self, problem: KafkaError | BaseException | str) -> str:
         """One line, without secrets."""
         if isinstance(problem, KafkaException):
             problem = problem.args[0]
@@ -70,3 +94,7 @@ class Clients:
     def log(self, level: int, template: str, *values: object) -> None:
         """librdkafka's own log repeats every failed attempt, so it shows only with the `debug` property."""
         log.log(logging.INFO if "debug" in self._given else logging.DEBUG, "%s", self.explain(template % values))
+
+    def _report_failed_login(self, error: KafkaError) -> None:
+        if is_login_failure(error):
+            self._failed_logins.report(InputError(self.explain(error)))

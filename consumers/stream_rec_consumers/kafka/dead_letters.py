@@ -8,7 +8,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec_consumers.fields.messages import headers_of
-from stream_rec_consumers.kafka.chunk import Refused
+from stream_rec_consumers.kafka.chunk import RejectedMessage
 from stream_rec_consumers.kafka.client import Clients
 
 log = logging.getLogger(__name__)
@@ -18,18 +18,18 @@ _LARGEST_MESSAGE = 100_000_000
 
 
 class DeadLetters:
-    """At least once: after a crash, the messages since the last snapshot are written again."""
+    """Writes at least once: after a crash, the messages since the last snapshot are written again."""
 
     def __init__(self, clients: Clients, topic: str) -> None:
         self._clients, self._topic = clients, topic
-        self._unsent: deque[Refused] = deque()
+        self._unsent: deque[RejectedMessage] = deque()
         self._failures = RateLimitedLog(log, f"{topic} refused a dead letter, which is only in the local rejection log")
         # The size limit is left to the broker, and an outage is waited out.
         defaults = {"on_delivery": self._note, "message.max.bytes": _LARGEST_MESSAGE, "message.timeout.ms": 0}
-        self._producer = clients.create(Producer, defaults, {})
+        self._producer = clients.create(Producer, defaults, {"transactional.id": None})
 
     def check(self) -> None:
-        """Asking for the topic also creates it, on a cluster that allows that."""
+        """Raises if the topic cannot be used. Asking for it also creates it, on a cluster that allows that."""
         try:
             for _ in range(2):
                 error = self._producer.list_topics(self._topic, timeout=_CHECK_SECONDS).topics[self._topic].error
@@ -41,10 +41,10 @@ class DeadLetters:
         cause = self._clients.explain(error or "")
         raise InputError(f"cannot use the dead-letter topic {self._topic} ({cause}); create it and grant Write on it")
 
-    def add(self, refused: list[Refused]) -> None:
-        self._unsent += refused
+    def add(self, rejected: list[RejectedMessage]) -> None:
+        self._unsent += rejected
 
-    def settle(self, seconds: float) -> bool:
+    def flush(self, seconds: float) -> bool:
         """Whether the broker has answered for all that were added."""
         try:
             while self._unsent:
@@ -59,10 +59,10 @@ class DeadLetters:
         self._producer.purge()
         del self._producer  # its callback refers to this object, so it would linger
 
-    def _send(self, refused: Refused) -> None:
-        message = refused.message
+    def _send(self, rejected: RejectedMessage) -> None:
+        message = rejected.message
         origin = {"topic": message.topic(), "partition": message.partition(), "offset": message.offset()}
-        notes = origin | {"reason": refused.reason, "detail": refused.detail}
+        notes = origin | {"reason": rejected.reason, "detail": rejected.detail}
         headers = list((headers_of(message) and message.headers()) or ())
         headers += [(f"stream-rec.{name}", str(note).encode(errors="replace")) for name, note in notes.items()]
         try:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 
 from confluent_kafka import KafkaError, Message
 
@@ -9,20 +10,20 @@ from stream_rec.errors import InputError, StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.source import Delivery, Lag, Position, Reading, Rejection
 from stream_rec_consumers.decoder import Decoder
-from stream_rec_consumers.kafka.bookmarks import Bookmarks
-from stream_rec_consumers.kafka.chunk import Refused
+from stream_rec_consumers.kafka.assignment import Assignment
+from stream_rec_consumers.kafka.chunk import RejectedMessage
 from stream_rec_consumers.kafka.client import Address, Clients
-from stream_rec_consumers.kafka.cluster import Cluster, Key, Survey, Unreachable
+from stream_rec_consumers.kafka.cluster import Cluster, Key, Metadata, MetadataRefresher, Unavailable
 from stream_rec_consumers.kafka.dead_letters import DeadLetters
 from stream_rec_consumers.kafka.fetcher import Fetcher
 from stream_rec_consumers.kafka.merge import merge
+from stream_rec_consumers.kafka.offsets import StoredOffsets
 from stream_rec_consumers.kafka.reader import OFFSET_REFUSED, Reader
-from stream_rec_consumers.kafka.roster import Roster
-from stream_rec_consumers.kafka.watcher import Watcher
 
 log = logging.getLogger(__name__)
 
-_BEYOND_REPAIR = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED)
+_GROUP_PREFIX = "stream-rec"
+_FATAL = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED)
 
 
 class KafkaSource:
@@ -33,84 +34,90 @@ class KafkaSource:
         self._reading, self._topics = reading, address.topics
         self._clients = clients = Clients(address.servers, settings)
         self._decoders = {topic: Decoder(reading.settings, topic) for topic in address.topics}
-        self._bookmarks = Bookmarks(reading)
-        self._outage = RateLimitedLog(log, "waiting for Kafka")
-        self._hiccups = RateLimitedLog(log, "Kafka reported an error, and the client will try again")
+        self._stored = StoredOffsets(reading)
+        self._outages: dict[type, RateLimitedLog] = defaultdict(lambda: RateLimitedLog(log, "waiting for Kafka"))
+        self._transient_errors = RateLimitedLog(log, "Kafka reported an error, and the client will try again")
         self._held: Delivery | None = None
         self._reached: dict[Key, int] = {}
         self._delivered, self._caught_up = 0, False
         self.finished = False
 
-        cluster = Cluster(clients, address.topics)
-        survey = self._first_survey(cluster)
-        self._dead_letters = self._open_dead_letters(reachable=survey is not None)
-        partitions = len(survey.spans) if survey else self._bookmarks.count(address.topics)
-        self._fetcher = Fetcher(clients, settings, address.topics, partitions)
-        self._reader = Reader(self._fetcher, self._decoders, self._bookmarks, settings)
-        self._roster = Roster(address.topics, cluster, self._bookmarks, self._reader, reading.until_end)
-        self._watcher = Watcher(cluster, settings.refresh_seconds, survey)
+        self._stored.drop_unknown(address.topics)
+        self._cluster = cluster = Cluster(clients, address.topics)
+        metadata = self._first_metadata()
+        self._dead_letters = self._open_dead_letters(reachable=metadata is not None)
+        own_group = reading.model_id and f"{_GROUP_PREFIX}-{reading.model_id}"
+        self._group = clients.given("group.id") or settings.group or own_group
+        partitions = metadata.partitions if metadata else self._stored.count(address.topics)
+        self._fetcher = Fetcher(clients, settings, address.topics, partitions, self._group or _GROUP_PREFIX)
+        self._reader = Reader(self._fetcher, self._decoders, self._stored, reading)
+        self._assignment = Assignment(address.topics, cluster, self._stored, self._reader, reading.until_end)
+        self._refresher = MetadataRefresher(cluster, settings.refresh_seconds, metadata)
         try:
-            if survey:
-                self._roster.update(survey)
-            else:
-                self._watcher.hurry()
+            self._apply(metadata)
         except BaseException:
             self.close()
             raise
-        self._total = sum(each.to_goal for each in self._reader.partitions.values()) if survey else None
+        lags = (each.initial_lag for each in self._reader.partitions.values())
+        self._total = sum(lags) if self._assignment.complete else None
+        if self._group and not reading.passive:
+            log.info("offsets are committed to the consumer group %s", self._group)
 
     def poll(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
         while not self.finished:
             if self._held is None:
-                self._heed_watcher()
-                self._held = self._release()
+                if (update := self._refresher.take()) is not None:
+                    self._apply(update)
+                self._held = self._next_delivery()
             left = max(deadline - time.monotonic(), 0.0)
             if self._held is not None:
-                return self._hand_over(self._held, left)
-            for notice in self._reader.read(left):
-                self._heed_error(notice)
-            if any(each.lost_since is not None for each in self._reader.partitions.values()):
-                self._watcher.hurry()
+                return self._after_dead_letters(self._held, left)
+            for event in self._reader.read(left):
+                self._handle_error(event)
+            if any(each.invalid_since is not None for each in self._reader.partitions.values()):
+                self._refresher.request()
             if time.monotonic() >= deadline:
                 break
         return None
 
     def lag(self) -> list[Lag] | None:
         """None while the brokers, a leader or every topic is away, which tells an outage from a quiet night."""
-        survey, now = self._watcher.latest, time.time()
-        if survey is None or survey.leaderless or not survey.spans:
+        metadata, now = self._refresher.latest, time.time()
+        if metadata is None or metadata.unavailable or not metadata.watermarks:
             return None
-        return [partition.lag(now) for key, partition in self._reader.partitions.items() if key in survey.spans]
+        return [partition.lag(now) for key, partition in self._reader.partitions.items() if key in metadata.watermarks]
 
     def progress(self) -> tuple[int, int | None]:
         return self._delivered, self._total
 
     def commit(self, position: Position) -> None:
-        if not self._reading.passive:
-            stored = position.get("offsets", {})
-            self._fetcher.commit(
-                {Key(topic, int(at)): offset for topic in self._topics for at, offset in stored.get(topic, {}).items()}
-            )
+        stored = position.get("offsets", {})
+        offsets = {
+            Key(topic, int(at)): offset for topic in self._topics for at, offset in stored.get(topic, {}).items()
+        }
+        if self._group and not self._reading.passive:
+            self._cluster.commit(self._group, offsets)
 
     def close(self) -> None:
-        self._watcher.close()
+        self._refresher.close()
         for decoder in self._decoders.values():
             decoder.conclude()
         if self._dead_letters is not None:
             self._dead_letters.close()
             self._dead_letters = None
         self._fetcher.close()
+        self._cluster.finish_commit()
 
-    def _first_survey(self, cluster: Cluster) -> Survey | None:
+    def _first_metadata(self) -> Metadata | None:
         """None if Kafka is away but has been read before: a restart during an outage must go on serving."""
-        can_wait = not self._reading.until_end and self._bookmarks.count(self._topics) > 0
+        until_end = self._reading.until_end
         try:
-            return cluster.first_survey(self._reading.settings.kafka.wait_seconds, whole=not can_wait)
-        except Unreachable as error:
-            if not can_wait:
+            return self._cluster.await_metadata(self._reading.settings.kafka.wait_seconds, whole=until_end)
+        except Unavailable as error:
+            if until_end or not self._stored.count(self._topics):
                 raise
-            self._outage.report(error)
+            self._report_outage(error)
             return None
 
     def _open_dead_letters(self, reachable: bool) -> DeadLetters | None:
@@ -121,38 +128,45 @@ class KafkaSource:
             dead_letters.check()
         return dead_letters
 
-    def _heed_watcher(self) -> None:
-        news = self._watcher.take()
-        if isinstance(news, Survey):
+    def _apply(self, update: Metadata | Exception | None) -> None:
+        """Brings the assignment in step with the cluster's answer, and asks again soon if that was not whole."""
+        if isinstance(update, Metadata):
             try:
-                return self._roster.update(news)
-            except Unreachable as error:
-                news = error
-        if isinstance(news, StreamRecError):
-            self._outage.report(news)
-            self._watcher.hurry()
-        elif news is not None:
-            raise news
-        return None
+                self._assignment.update(update)
+                update.require_leaders()
+                return
+            except Unavailable as error:
+                update = error
+        if isinstance(update, StreamRecError):
+            self._report_outage(update)
+        elif update is not None:
+            raise update
+        self._refresher.request()
 
-    def _heed_error(self, notice: Message) -> None:
-        """Most errors pass by themselves. Any of them may mean that the topic has changed."""
-        error = notice.error()
+    def _report_outage(self, error: StreamRecError) -> None:
+        """Logs each kind of error on its own, so that an outage does not hide a failed login after it."""
+        self._outages[type(error)].report(error)
+
+    def _handle_error(self, event: Message) -> None:
+        """Raises a fatal error. The others pass by themselves, but may mean that the topic has changed."""
+        error = event.error()
         assert error is not None
-        problem = StreamRecError(f"{notice.topic() or self._clients.servers}: {self._clients.explain(error)}")
-        if error.fatal() or error.code() in _BEYOND_REPAIR:
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            return  # the consumer looks for its group's coordinator, but needs none
+        problem = StreamRecError(f"{event.topic() or self._clients.servers}: {self._clients.explain(error)}")
+        if error.fatal() or error.code() in _FATAL:
             raise problem
         if error.code() not in OFFSET_REFUSED:
-            self._hiccups.report(problem)
-        self._watcher.hurry()
+            self._transient_errors.report(problem)
+        self._refresher.request()
 
-    def _release(self) -> Delivery | None:
+    def _next_delivery(self) -> Delivery | None:
         """What is due, or None if there is no news, not even of offsets that were skipped."""
         partitions = self._reader.partitions.values()
         merged = merge([each.backlog for each in partitions if each.backlog.chunks], self._reader.horizon())
         reached = {each.key: each.position for each in partitions}
         caught_up = self._caught_up or (
-            self._roster.complete and all(reached[each.key] >= each.goal for each in partitions)
+            self._assignment.complete and all(reached[each.key] >= each.initial_end for each in partitions)
         )
         if not merged.messages and reached == self._reached and caught_up == self._caught_up:
             return None
@@ -160,20 +174,20 @@ class KafkaSource:
         self._delivered += merged.messages
         merged.tally.missed = sum(each.take_missed() for each in partitions if each.gaps)
         if self._dead_letters is not None:
-            self._dead_letters.add(merged.refused)
-        rejections = list(map(_as_rejection, merged.refused))
-        return Delivery(merged.events, merged.tally, self._bookmarks.position(reached), rejections, caught_up)
+            self._dead_letters.add(merged.rejected)
+        rejections = list(map(_as_rejection, merged.rejected))
+        return Delivery(merged.events, merged.tally, self._stored.position(reached), rejections, caught_up)
 
-    def _hand_over(self, delivery: Delivery, seconds: float) -> Delivery | None:
-        """No snapshot may pass a rejected message before its dead letter is written."""
-        if delivery.rejections and self._dead_letters is not None and not self._dead_letters.settle(seconds):
+    def _after_dead_letters(self, delivery: Delivery, seconds: float) -> Delivery | None:
+        """Gives the delivery once its dead letters are written, so that no snapshot passes an unwritten one."""
+        if delivery.rejections and self._dead_letters is not None and not self._dead_letters.flush(seconds):
             return None
         self._held = None
         self.finished = self._reading.until_end and delivery.caught_up
         return delivery
 
 
-def _as_rejection(refused: Refused) -> Rejection:
-    message = refused.message
+def _as_rejection(rejected: RejectedMessage) -> Rejection:
+    message = rejected.message
     place = message.topic() or "", message.partition() or 0, message.offset() or 0
-    return Rejection(*place, refused.reason, refused.detail, message.value() or b"")
+    return Rejection(*place, rejected.reason, rejected.detail, message.value() or b"")
