@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from stream_rec.cli.applicable import refuse_inapplicable
 from stream_rec.settings.text import parse_value
 
 Handler = Callable[..., Any]
@@ -28,8 +29,11 @@ def with_settings(handler: Handler) -> Handler:
     def load_then_handle(config: Path | None, assignments: tuple[str, ...], **arguments: Any) -> Any:
         from stream_rec.settings.loading import load_settings
 
-        overrides = dict(map(parse_assignment, assignments)) | click.get_current_context().meta.get(_FLAGS, {})
-        return handler(settings=load_settings(config, overrides), **arguments)
+        context = click.get_current_context()
+        overrides = dict(map(parse_assignment, assignments)) | context.meta.get(_FLAGS, {})
+        settings = load_settings(config, overrides)
+        refuse_inapplicable(str(context.command.name), context.params, overrides)
+        return handler(settings=settings, **arguments)
 
     return load_then_handle
 

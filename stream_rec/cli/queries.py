@@ -12,8 +12,8 @@ from stream_rec.process.logs import printable
 if TYPE_CHECKING:
     from stream_rec.http.answers import AnswerBody
     from stream_rec.ranking.answer import Answer
+    from stream_rec.ranking.queries import Queries
     from stream_rec.settings.root import Settings
-    from stream_rec.snapshot import Snapshot
 
 Ids = tuple[str, ...]
 
@@ -27,9 +27,14 @@ def _on_snapshot(handler: Handler) -> Handler:
     @with_settings
     @wraps(handler)
     def open_then_handle(state: str, settings: "Settings", **arguments: Any) -> None:
-        from stream_rec.snapshot import Snapshot
+        from stream_rec.settings.loading import overlaid
+        from stream_rec.snapshot.store import open_store
+        from stream_rec.snapshot.watcher import Watcher
 
-        handler(Snapshot.open(state, follow=None, s3=settings.snapshot.s3), **arguments)
+        watcher = Watcher(open_store(state, settings.snapshot.s3))
+        opened = watcher.open_newer(lambda stored: overlaid(stored, settings.model))
+        assert opened is not None  # a first call raises instead
+        handler(opened.model, **arguments)
 
     return open_then_handle
 
@@ -45,7 +50,7 @@ def _lists_items(ask: Callable[..., "Sequence[Answer]"]) -> Handler:
     @click.option("--titles", is_flag=True, help="Add titles from the catalogue.")
     @_on_snapshot
     @wraps(ask)
-    def ask_then_print(snapshot: "Snapshot", as_json: bool, titles: bool, allow: Ids, **arguments: Any) -> None:
+    def ask_then_print(snapshot: "Queries", as_json: bool, titles: bool, allow: Ids, **arguments: Any) -> None:
         from stream_rec.http.answers import answers_body, to_json
 
         body = answers_body(ask(snapshot, allow=allow or None, **arguments), snapshot if titles else None)
@@ -72,7 +77,7 @@ def _print(answer: "AnswerBody", heading: str | None) -> None:
 @_recent
 @_k
 @_lists_items
-def recommend(snapshot: "Snapshot", users: Ids, recent: Ids, k: int, **filters: Any) -> "Sequence[Answer]":
+def recommend(snapshot: "Queries", users: Ids, recent: Ids, k: int, **filters: Any) -> "Sequence[Answer]":
     """Items for a user, for recent clicks, or for both."""
     if len(users) <= 1:
         return [snapshot.recommend(users[0] if users else None, k, recent=recent, **filters)]
@@ -86,7 +91,7 @@ def recommend(snapshot: "Snapshot", users: Ids, recent: Ids, k: int, **filters: 
 @click.option("--item", required=True, metavar="ITEM", help="The item to start from.")
 @_k
 @_lists_items
-def similar(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
+def similar(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
     """Items like a given one."""
     return [snapshot.similar(**arguments)]
 
@@ -97,7 +102,7 @@ def similar(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
 @_recent
 @_k
 @_lists_items
-def trending(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
+def trending(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
     """What everyone clicks now."""
     return [snapshot.trending(**arguments)]
 
@@ -109,7 +114,7 @@ def trending(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
 @_recent
 @click.option("-k", type=int, help="How many items.  [default: all]")
 @_lists_items
-def rank(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
+def rank(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
     """Put your own CANDIDATES in order for a user."""
     return [snapshot.rank(**arguments)]
 
@@ -120,7 +125,7 @@ def rank(snapshot: "Snapshot", **arguments: Any) -> "Sequence[Answer]":
 @_user
 @_recent
 @_on_snapshot
-def vector(snapshot: "Snapshot", item: str | None, user: str | None, recent: Ids, as_json: bool) -> None:
+def vector(snapshot: "Queries", item: str | None, user: str | None, recent: Ids, as_json: bool) -> None:
     """The vector of an item or a user, in the space of the index."""
     from stream_rec.http.answers import VectorBody, to_json
 
