@@ -32,11 +32,19 @@ def _increase(metric: str, seconds: int) -> str:
     return _by_pod(f"increase({metric}[{seconds}s])")
 
 
+def _any_lately(counter: str) -> list[str]:
+    """Also holds for what a process counted while catching up, before its first scrape."""
+    return [
+        f"increase({counter}[{thresholds.LOSS_SECONDS}s]) > 0",
+        f"or {counter} > 0",
+        f"  and on (job, instance) time() - @start_time_seconds < {thresholds.LOSS_SECONDS}",
+    ]
+
+
 _MESSAGES = _increase("@events_total", thresholds.COUNT_SECONDS)
 _REJECTED = _increase('@events_total{outcome="rejected"}', thresholds.COUNT_SECONDS)
 _DROPPED = _increase('@events_total{outcome!="accepted"}', thresholds.COUNT_SECONDS)
 _LAG = _by_pod("@lag_messages")
-_EVICTED = '@evictions_total{reason="limit"}'
 
 ALERTS = [
     # A trainer's pod that cannot be scheduled or get its volume is no target, so it has no `up` at all.
@@ -156,24 +164,19 @@ ALERTS = [
         ],
     ),
     Alert("Diverged", "critical", 0, "The model's weights are not finite.", ["@diverged == 1"]),
-    # Offsets are mostly missed while the trainer is down, and then counted before its first scrape.
     Alert(
         "DataMissed",
         "warning",
         0,
         "Retention removed messages before stream-rec read them.",
-        [
-            f"increase(@missed_offsets_total[{thresholds.LOSS_SECONDS}s]) > 0",
-            f"or @missed_offsets_total > 0 and time() - @start_time_seconds < {thresholds.LOSS_SECONDS}",
-        ],
+        _any_lately("@missed_offsets_total"),
     ),
-    # The count is the model's and falls in a rollback, which `increase` would take for a restart from zero.
     Alert(
         "Evicting",
         "warning",
         0,
         "The model is full, and evicts users or items to make room.",
-        [_EVICTED, f"  > min_over_time({_EVICTED}[{thresholds.LOSS_SECONDS}s])"],
+        _any_lately('@evictions_total{reason="limit"}'),
     ),
     Alert(
         "MemoryNearLimit",

@@ -4,6 +4,7 @@ import time
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -75,9 +76,9 @@ class Window:
         return Window(self.points[max(after_start - 1, 0) :])
 
     def rise(self, total: str) -> float:
-        """Gives by how much a total has grown. A model's totals appear when it is loaded, and fall in a rollback."""
-        known: list[float] = [value for point in self.points if (value := getattr(point, total)) is not None]
-        return known[-1] - min(known) if known else 0
+        """Gives by how much a total has grown. One that appears or falls has counted from zero, as in Prometheus."""
+        counts: list[float] = [getattr(point, total) or 0 for point in self.points]
+        return sum(later - earlier if later >= earlier else later for earlier, later in pairwise(counts))
 
 
 def measure(values: Values, now: float) -> Point:

@@ -35,18 +35,13 @@ def of_quality(quality: "LiveSummary") -> Iterator[Sample]:
     yield "coverage_ratio", (), quality.coverage
 
 
-def of_model(stats: "ModelStats | None", training: bool) -> Iterator[Sample]:
-    """A replica's training figures would be those of its snapshot, and would count each click once more."""
-    if stats is None:
-        return
+def of_size(stats: "ModelStats") -> Iterator[Sample]:
     yield "model_bytes", (), stats.memory_bytes
     yield from _by_kind("ids", stats.users, stats.items)
     yield from _by_kind("ids_limit", stats.max_users, stats.max_items)
-    if training:
-        yield from _of_training(stats)
 
 
-def _of_training(stats: "ModelStats") -> Iterator[Sample]:
+def of_training(stats: "ModelStats") -> Iterator[Sample]:
     yield "clicks_total", (), stats.events
     yield "trained_total", (), stats.trained
     yield "loss", (), stats.loss
@@ -59,6 +54,9 @@ def _of_training(stats: "ModelStats") -> Iterator[Sample]:
     yield "forgotten_users_total", (), stats.forgotten
     yield "refused_clicks_total", (), stats.refused
     yield from _by_kind("new_ids_total", stats.new_users, stats.new_items)
+
+
+def of_evictions(stats: "ModelStats") -> Iterator[Sample]:
     yield from _by_kind("evictions_total", stats.evicted_users, stats.evicted_items, "limit")
 
 

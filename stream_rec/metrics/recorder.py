@@ -39,6 +39,7 @@ class Metrics:
         self._first_unsaved: float | None = None
         self._last_message = 0.0
         self._training = False
+        self._evicted_before: dict[tuple[str, ...], float] = {}
         self._set("start_time_seconds", time.time())
         # A counter that first appears at 1 shows no increase, so those that alerts watch start at 0.
         self._add("missed_offsets_total", 0)
@@ -46,7 +47,11 @@ class Metrics:
             self._add("snapshot_failures_total", 0, step)
 
     def watch_model(self, stats: Callable[[], "ModelStats | None"]) -> None:
-        self._watched["model"] = lambda: readings.of_model(stats(), self._training)
+        self._watched["model"] = lambda: self._of_model(stats())
+
+    def model_loaded(self, stats: "ModelStats") -> None:
+        """Starts the count of evictions at zero. A model's own totals do not tell this run's from an earlier run's."""
+        self._evicted_before = {labels: count for _, labels, count in readings.of_evictions(stats)}
 
     def watch_lag(self, lag: Callable[[], list["Lag"] | None]) -> None:
         self._watched["lag"] = lambda: readings.of_lag(lag())
@@ -111,6 +116,16 @@ class Metrics:
                 # The other metrics matter most when one part is broken.
                 log.exception("could not read the %s metrics", subject)
         return values
+
+    def _of_model(self, stats: "ModelStats | None") -> Iterator[Sample]:
+        """A replica's training figures would be those of its snapshot, and would count each click once more."""
+        if stats is None:
+            return
+        yield from readings.of_size(stats)
+        if self._training:
+            yield from readings.of_training(stats)
+            for name, labels, count in readings.of_evictions(stats):
+                yield name, labels, count - self._evicted_before.get(labels, 0)
 
     def _unsaved(self) -> Iterator[Sample]:
         since = self._first_unsaved

@@ -110,7 +110,9 @@ class Sidecar(Service):
         self.ready.clear()
         self._learner = None  # two models may not fit in memory
         rollback.obey_request(state)
-        self._learner = learner = resume(state, self.settings)
+        learner = resume(state, self.settings)
+        self.metrics.model_loaded(learner.model.stats())
+        self._learner = learner
         return learner
 
     def _loaded(self) -> Learner:

@@ -67,8 +67,6 @@ WELL = {
     "a silent night": NIGHT,
     "a topic of mostly page views": {IGNORED: "0+90000x180"},
     "a file, which has no lag": NO_LAG | {"source_up": "_"},
-    "a model that evicted in an earlier run": {EVICTED_USERS: "_x5 700x175"},
-    "a rollback to before the evictions of an earlier run": {EVICTED_USERS: "700x50 _ 300x128"},
     "users who expire by age": {'evictions_total,kind="user",reason="age"': "0+50x180"},
 }
 PASSING = {
@@ -112,6 +110,8 @@ FIRING = [
     ("SnapshotFailing", {'snapshot_failures_total,step="write"': "0x60 1x11 2x11 3x11 4x80"}),
     ("WorseThanTrending", {OURS: "0.1x180", "scored_total": "900+5x180"}),
     ("Evicting", {EVICTED_USERS: "0+100x180"}),
+    ("Evicting", {EVICTED_USERS: "_x70 40x110", "start_time_seconds": "_x70 4200x110"}),
+    ("Evicting", {EVICTED_USERS: "0x70 40x9 0x100"}),
     ("Evicting", {EVICTED_ITEMS: "0x50 64x130"}),
     ("MostMessagesDropped", {REJECTED: "0+9000x180"}),
     ("MostMessagesDropped", {ACCEPTED: "9000x180", IGNORED: "0+6000x180"}),
@@ -145,8 +145,7 @@ def values_of(text):
 
 def page_verdicts(story):
     """The overall verdict on the trainer's page, at each minute."""
-    # The page reads this counter as the process starts, and sees the zero that a scrape comes too late for.
-    readings = [defaultdict(dict, missed_offsets_total={(): 0}) for _ in range(181)]
+    readings = [defaultdict(dict) for _ in range(181)]
     for key, text in (HEALTHY | story).items():
         name, labels = key.partition(",")[0], dict(re.findall(r'(\w+)="(\w+)"', key))
         if name in METRICS and "instance" not in labels:

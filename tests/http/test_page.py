@@ -9,7 +9,7 @@ from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.source import Tally
 from tests.support.broker import eventually
 from tests.support.programs import program
-from tests.support.service import local_settings, message, running
+from tests.support.service import get, local_settings, message, running
 from tests.support.serving import MARKUP, serving
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-gpu", "--disable-quic"]
@@ -67,6 +67,21 @@ def test_evictions_show_on_the_page(page, metrics):
     full.learn([f"user-{number}" for number in range(100)], ["mug"] * 100)
     expect(page.locator("#overall")).to_contain_text(f"evicted {full.stats().evicted_users} users")
     expect(page.locator("#safe .verdict")).to_have_attribute("data-state", "bad")
+
+
+def test_evictions_of_a_first_catch_up_count_and_those_of_an_earlier_run_do_not(broker, tmp_path):
+    topic, settings = broker.create_topic(), local_settings({"model.max_users": 16})
+    broker.produce(topic, [message(f"user-{number}", "mug") for number in range(100)])
+    for state in ("bad", "good"):
+        sidecar = Sidecar(broker.url(topic), tmp_path, settings)
+        with running(sidecar):
+
+            def safe(sidecar=sidecar):
+                status = get(sidecar.servers.address, "/status.json").json()
+                return status["points"][-1]["users"] and status["verdicts"]["safe"]["state"]
+
+            eventually(lambda sidecar=sidecar: sidecar.ledger.caught_up)
+            eventually(lambda state=state: safe() == state)
 
 
 def test_without_contact_no_card_is_green_or_says_now_until_contact_is_back(browser, model, metrics):

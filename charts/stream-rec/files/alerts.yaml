@@ -131,7 +131,8 @@ groups:
       - alert: StreamRecDataMissed
         expr: |
           increase(stream_rec_missed_offsets_total{job!=""}[3600s]) > 0
-          or stream_rec_missed_offsets_total{job!=""} > 0 and time() - stream_rec_start_time_seconds{job!=""} < 3600
+          or stream_rec_missed_offsets_total{job!=""} > 0
+            and on (job, instance) time() - stream_rec_start_time_seconds{job!=""} < 3600
         labels: {severity: warning}
         annotations:
           summary: Retention removed messages before stream-rec read them.
@@ -139,8 +140,9 @@ groups:
 
       - alert: StreamRecEvicting
         expr: |
-          stream_rec_evictions_total{job!="",reason="limit"}
-            > min_over_time(stream_rec_evictions_total{job!="",reason="limit"}[3600s])
+          increase(stream_rec_evictions_total{job!="",reason="limit"}[3600s]) > 0
+          or stream_rec_evictions_total{job!="",reason="limit"} > 0
+            and on (job, instance) time() - stream_rec_start_time_seconds{job!=""} < 3600
         labels: {severity: warning}
         annotations:
           summary: The model is full, and evicts users or items to make room.

@@ -11,7 +11,7 @@ const share = (key, limit) => (now) => (now[limit] ? now[key] / now[limit] : nul
 const rate = (key) => (now, before) =>
   (before?.[key] ?? null) === null || now[key] === null
     ? null
-    : Math.max(now[key] - before[key], 0) / (now.time - before.time); // a rollback lowers the model's totals
+    : Math.max(now[key] - before[key], 0) / (now.time - before.time); // a rollback restarts the count of evictions
 const sum = (...readers) => (now, before) => {
   const known = readers.map((read) => read(now, before)).filter((value) => value !== null);
   return known.length ? known.reduce((total, value) => total + value) : null;
