@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from stream_rec.settings.root import Settings
 
 
-@click.command()
+@click.command("check")
 @click.argument("source")
 @click.option("--messages", default=1000, type=click.IntRange(1), show_default=True, help="Read at least this many.")
 @click.option("--seconds", default=15.0, type=click.FloatRange(0), show_default=True, help="Wait this long for them.")
