@@ -225,7 +225,8 @@ def test_a_registry_outage_pauses_reading_and_rejects_nothing(broker, caplog):
 def test_a_valid_property_never_clashes_with_those_that_we_derive(real_broker, caplog, properties):
     topic, dead = real_broker.create_topic(), real_broker.create_topic()
     real_broker.produce(topic, [b"{", *clicks([1])])
-    assert read_to_end(real_broker.url(topic), dead_letter_topic=dead, properties=properties).numbers == [1]
+    settings = {"dead_letter_topic": dead, "prefetch_mb": 4}  # fetches as small as under a memory limit of 2 GiB
+    assert read_to_end(real_broker.url(topic), properties=properties, **settings).numbers == [1]
     assert "refused a dead letter" not in caplog.text
 
 

@@ -172,20 +172,33 @@ def test_every_client_logs_in_with_the_token_in_a_file(local_broker, tmp_path, c
     caplog.set_level(logging.DEBUG)
     file, token = tmp_path / "token", unsigned_token()
     file.write_text(f"{token}\n")
-    assert_every_client_logs_in(local_broker, {"debug": "security,conf"}, oauth_token_file=file)
+    properties = {"security.protocol": "ssl", "debug": "security,conf"}  # the chart's protocol for a private authority
+    assert_every_client_logs_in(local_broker, properties, oauth_token_file=file)
     assert token.split(".")[1] not in f"{caplog.text} {capfd.readouterr()}"
 
 
-def test_a_token_file_is_read_again(local_broker, tmp_path, monkeypatch):
-    file, reads, read_token = tmp_path / "token", [], kafka_login._read_token
+def test_a_login_that_fails_later_is_named_and_recovers_with_the_next_token(
+    local_broker, tmp_path, monkeypatch, caplog
+):
     monkeypatch.setattr(kafka_login, "_TOKEN_FILE_SECONDS", 1)
-    monkeypatch.setattr(kafka_login, "_read_token", lambda path: reads.append(read_token(path)) or reads[-1])
-    file.write_text(unsigned_token())
-    url = local_broker.url(local_broker.create_topic(), listener="SASL")
-    with Tap(url, oauth_token_file=file, properties={"security.protocol": "sasl_plaintext"}):
-        (tmp_path / "next").write_text(renewed := unsigned_token(seconds=900))
+    file, topic = tmp_path / "token", local_broker.create_topic()
+
+    def rotate(token):
+        (tmp_path / "next").write_text(token)
         (tmp_path / "next").replace(file)
-        eventually(lambda: reads[-1][0] == renewed)
+
+    rotate(unsigned_token())
+    url = local_broker.url(topic, listener="SASL")
+    with Tap(url, oauth_token_file=file, properties={"security.protocol": "sasl_plaintext"}) as tap:
+        rotate(unsigned_token(seconds=-3))
+        local_broker.stop()  # so that every client has to log in again
+        local_broker.start()
+        tap.until(lambda: "refused the login" in caplog.text and "a login to Kafka at" in caplog.text, 120)
+        rotate(unsigned_token())
+        local_broker.produce(topic, clicks([1]))
+        assert tap.until(lambda: tap.items, 120).numbers == [1]
+        file.unlink()
+        tap.until(lambda: "cannot be renewed: [Errno 2]" in caplog.text)
 
 
 def test_an_expired_token_is_a_refused_login(local_broker, tmp_path):

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from stream_rec.errors import StreamRecError
+from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.settings.kafka import KafkaSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading
@@ -14,7 +16,7 @@ from stream_rec_consumers.kafka.offsets import StoredOffsets
 from tests.support.broker import eventually, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
 from tests.support.faults import ask
-from tests.support.service import FIRST_COMPILE_SECONDS, Command, message
+from tests.support.service import FIRST_COMPILE_SECONDS, Command, local_settings, message
 
 HOUR = 3600
 
@@ -114,3 +116,23 @@ def test_the_command_goes_on_from_a_history_file_and_counts_each_click_once(real
     report = ask("inspect", state)
     assert (report["events"], report["items"]) == (100, 100)
     assert ask("recommend", state, "--user", "u1")["items"]
+
+
+def test_the_rollback_advised_for_an_unknown_offset_learns_each_click_once(real_broker, tmp_path, monkeypatch):
+    topic, position = real_broker.create_topic(2), StoredOffsets.position
+
+    def train(numbers):
+        real_broker.produce(topic, clicks(numbers), partitions=[0, 1] * 5)
+        Sidecar(real_broker.url(topic), tmp_path, local_settings(), until_end=True).run()
+
+    train(range(10))
+    with monkeypatch.context() as first_release:
+        first_release.setattr(StoredOffsets, "position", lambda self, at: position(self, at | {(topic, 0): -1001}))
+        train(range(10, 20))
+    with pytest.raises(StreamRecError, match="stream-rec rollback"):
+        train(range(20, 30))
+    with Command("rollback", tmp_path) as rollback:
+        assert rollback.process.wait(FIRST_COMPILE_SECONDS) == 0, rollback.log()
+    train(range(30, 40))
+    report = ask("inspect", tmp_path)
+    assert (report["events"], report["items"], report["missed"]) == (40, 40, 0)

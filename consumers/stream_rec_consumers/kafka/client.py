@@ -78,7 +78,7 @@ class Clients:
             "error_cb": self._report_failed_login,
         }
         try:
-            return kind({**common, **self._login, **defaults, **self._given, **fixed})
+            return kind({**common, **defaults, **self._given, **self._login, **fixed})
         except (KafkaException, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"source.kafka.properties: {self.explain(error)}") from None
 

@@ -1,5 +1,6 @@
 """OAUTHBEARER tokens that librdkafka cannot fetch itself, and the errors that mean a failed login."""
 
+import logging
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -10,7 +11,10 @@ from typing import Any
 from confluent_kafka import KafkaError
 
 from stream_rec.errors import InputError
+from stream_rec.process.logs import RateLimitedLog
 from stream_rec.settings.kafka import KafkaSettings
+
+log = logging.getLogger(__name__)
 
 Token = tuple[str, float]
 """Its text, and when it expires in seconds since 1970."""
@@ -39,16 +43,26 @@ def login_properties(settings: KafkaSettings, given: Mapping[str, str]) -> dict[
     if mechanism not in (None, "OAUTHBEARER") or _has_own_token_source(given):
         raise InputError("a token source in source.kafka takes no other login; remove the sasl.* Kafka properties")
     try:
-        fetch()  # the client would hide the cause, after a wait of ten seconds
+        fetch()  # without a first token the client waits ten seconds, and hides the cause
     except Exception as error:
         raise InputError(f"the login to Kafka failed for want of a token: {error}") from None
-    return {"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER", "oauth_cb": lambda _: fetch()}
+    protocol = "SASL_PLAINTEXT" if given.get("security.protocol", "").upper() == "SASL_PLAINTEXT" else "SASL_SSL"
+    renew = partial(_renew, fetch, RateLimitedLog(log, "the token for the login to Kafka cannot be renewed"))
+    return {"security.protocol": protocol, "sasl.mechanism": "OAUTHBEARER", "oauth_cb": renew}
 
 
 def is_login_failure(error: KafkaError) -> bool:
     """Whether SASL or TLS failed for a reason of its own. A broker that dies in a handshake gives the same codes."""
     in_login = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) or _CERTIFICATE_ALERT.search(error.str())
     return bool(in_login) and not _CONNECTION_LOST.search(error.str())
+
+
+def _renew(fetch: Callable[[], Token], failures: RateLimitedLog, _config: str | None) -> Token:
+    try:
+        return fetch()
+    except Exception as error:
+        failures.report(error)
+        raise
 
 
 def _has_own_token_source(given: Mapping[str, str]) -> bool:

@@ -112,9 +112,8 @@ class StoredOffsets:
         history_end = self._others.get("history_end") if settings.start is None else None
         since = settings.start_time if history_end is None else history_end - _CLOCK_SKEW_MS
         if since is not None:
-            found = cluster.offsets_at(without_offset, since)
-            # The answer is newer than the watermarks, and an offset past one would look like a replaced topic.
-            for key, offset in found.items():
+            for key, offset in cluster.offsets_at(without_offset, since).items():
+                # The answer is newer than the watermarks, and an offset past one would look like a replaced topic.
                 starts[key] = watermarks[key].stop if offset is None else min(offset, watermarks[key].stop)
         for key in without_offset:
             if settings.start == "latest" and key.topic not in self._awaited:

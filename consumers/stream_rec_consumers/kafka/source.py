@@ -161,7 +161,7 @@ class KafkaSource:
         self._refresher.request()
 
     def _next_delivery(self) -> Delivery | None:
-        """What is due, or None if there is no news, not even of offsets that were skipped."""
+        """What is due, or None if no message is and no offset has moved."""
         partitions = self._reader.partitions.values()
         merged = merge([each.backlog for each in partitions if each.backlog.chunks], self._reader.horizon())
         reached = {each.key: each.position for each in partitions}
