@@ -175,7 +175,7 @@ ALERTS = [
         "Evicting",
         "warning",
         0,
-        "The model is full, and evicts users or items to make room.",
+        "The model is full, and evicts users or items.",
         _any_lately('@evictions_total{reason="limit"}'),
     ),
     Alert(

@@ -151,7 +151,7 @@ SAFE = [
     Panel(
         "Users and items against their limits",
         "percentunit",
-        "Under 100%. At the limit the longest idle make room, which is safe if they are not coming back.",
+        "Under 100%. At the limit the longest idle are evicted.",
         {"{{kind}}": "max by (kind) (@ids / @ids_limit)"},
     ),
     Panel(

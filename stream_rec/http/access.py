@@ -10,11 +10,11 @@ from ipaddress import ip_address
 from starlette.types import Scope
 
 from stream_rec.errors import InputError
-from stream_rec.http.refusal import Refusal
+from stream_rec.http.errors import HttpError
 from stream_rec.settings.http import HttpSettings
 
 Guard = Callable[[Scope], None]
-"""Raises Refusal unless the request may be answered."""
+"""Raises HttpError unless the request may be answered."""
 
 
 def guard_for(settings: HttpSettings, bound_host: str) -> Guard:
@@ -54,7 +54,7 @@ def _offered_token(authorization: bytes) -> bytes:
 def _require_token(scope: Scope, token: bytes) -> None:
     if not compare_digest(_offered_token(_header(scope["headers"], b"authorization")), token):
         scheme = "Bearer" if scope["path"].startswith("/v1/") else "Basic"
-        raise Refusal(
+        raise HttpError(
             401,
             "missing or wrong token: send `Authorization: Bearer TOKEN`, or give it to a browser as the password",
             {"WWW-Authenticate": f'{scheme} realm="stream-rec"'},
@@ -64,7 +64,7 @@ def _require_token(scope: Scope, token: bytes) -> None:
 def _require_local_name(scope: Scope) -> None:
     """Any web page can point its own domain at 127.0.0.1 and read from there, but it cannot hide that domain."""
     if not _names_this_machine(_header(scope["headers"], b"host")):
-        raise Refusal(403, "with no token, the Host header must be localhost or a loopback address; set http.token")
+        raise HttpError(403, "with no token, the Host header must be localhost or a loopback address; set http.token")
 
 
 @lru_cache(maxsize=16)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from stream_rec.http.errors import unavailable
 from stream_rec.http.limits import MAX_WAITING_BATCHES
-from stream_rec.http.questions import Question
-from stream_rec.http.refusal import unavailable
+from stream_rec.http.routes import ApiQuery
 
 if TYPE_CHECKING:
     from stream_rec.process.fair_lock import FairLock
@@ -32,55 +32,55 @@ class Admission:
     def __init__(self, max_wait: float) -> None:
         self._max_wait = max_wait
         self._worked = self._counted_to = 0.0
-        self._kept: FairLock | None = None
-        self._kept_until = 0.0
+        self._held_lock: FairLock | None = None
+        self._held_until = 0.0
         self._batches = 0
         self._batch_thread = ThreadPoolExecutor(1, "http-batch")
 
-    def run(self, question: Question, queries: "Queries") -> Struct:
+    def run(self, query: ApiQuery, queries: "Queries") -> Struct:
         started = perf_counter()
         if not self._worked:
             self._counted_to = started
             asyncio.get_running_loop().call_soon(self._end_round)
         elif self._worked > self._max_wait:
-            self._let_go()
+            self._release_lock()
             raise unavailable(_OVERLOADED)
         try:
-            if self._kept is None:
-                self._keep(queries, started)
-            return question.ask(queries)
+            if self._held_lock is None:
+                self._hold_lock(queries, started)
+            return query.run(queries)
         finally:
             now = perf_counter()
             # One query that waits out a snapshot's pause is no sign of overload.
             self._worked += min(now - self._counted_to, self._max_wait / 8)
             self._counted_to = now
-            if now > self._kept_until:
-                self._let_go()
+            if now > self._held_until:
+                self._release_lock()
 
-    async def run_batch(self, question: Question, queries: "Queries") -> Struct:
+    async def run_batch(self, query: ApiQuery, queries: "Queries") -> Struct:
         """For work so long that single queries should not wait behind it."""
         if self._batches >= MAX_WAITING_BATCHES:
             raise unavailable(_OVERLOADED)
         self._batches += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._batch_thread, question.ask, queries)
+            return await asyncio.get_running_loop().run_in_executor(self._batch_thread, query.run, queries)
         finally:
             self._batches -= 1
 
     def close(self) -> None:
         self._batch_thread.shutdown(wait=False, cancel_futures=True)
 
-    def _keep(self, queries: "Queries", since: float) -> None:
-        turns = queries.turns()
-        turns.__enter__()
+    def _hold_lock(self, queries: "Queries", since: float) -> None:
+        lock = queries.turns()
+        lock.__enter__()
         now = perf_counter()
-        self._kept, self._kept_until = turns, now + _QUERY_TIME_FOR_TRAINING_TIME * (now - since)
+        self._held_lock, self._held_until = lock, now + _QUERY_TIME_FOR_TRAINING_TIME * (now - since)
 
-    def _let_go(self) -> None:
-        if self._kept is not None:
-            self._kept.__exit__()
-            self._kept = None
+    def _release_lock(self) -> None:
+        if self._held_lock is not None:
+            self._held_lock.__exit__()
+            self._held_lock = None
 
     def _end_round(self) -> None:
         self._worked = 0.0
-        self._let_go()
+        self._release_lock()

@@ -15,11 +15,11 @@ from stream_rec.http.admission import Admission
 from stream_rec.http.answers import to_json
 from stream_rec.http.budget import ByteBudget
 from stream_rec.http.endpoint import Endpoint, QueriesGetter
+from stream_rec.http.errors import HttpError
 from stream_rec.http.limits import MAX_ARRIVING_BYTES
 from stream_rec.http.openapi import openapi
 from stream_rec.http.parsing import Parser
-from stream_rec.http.questions import QUESTIONS
-from stream_rec.http.refusal import Refusal
+from stream_rec.http.routes import API_QUERIES
 from stream_rec.metrics import Metrics
 from stream_rec.metrics.history import PLOTTED_SECONDS, MetricsHistory, Window
 from stream_rec.metrics.verdicts import judge
@@ -49,11 +49,11 @@ def query_app(
     page = files("stream_rec.http") / "page"
     routes = [
         Route(
-            f"/v1/{question.name}",
-            Endpoint(Parser(question, bodies), queries, guard, admission, metrics.traffic[question.name]),
+            f"/v1/{query.name}",
+            Endpoint(Parser(query, bodies), queries, guard, admission, metrics.traffic[query.name]),
             methods=["GET", "POST"],
         )
-        for question in QUESTIONS
+        for query in API_QUERIES
     ]
     routes += [
         document("/openapi.json", "application/json", cache(lambda: to_json(openapi()))),
@@ -72,10 +72,10 @@ def json_app(routes: list[Route]) -> Starlette:
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
             paths = ", ".join(route.path for route in routes if not route.path.endswith((".css", ".js")))
-            error = Refusal(error.status_code, f"{error.detail.lower()}: this port serves {paths}", error.headers)
-        assert isinstance(error, Refusal)
+            error = HttpError(error.status_code, f"{error.detail.lower()}: this port serves {paths}", error.headers)
+        assert isinstance(error, HttpError)
         return error.response()
 
-    app = Starlette(routes=routes, exception_handlers={HTTPException: refuse, Refusal: refuse})
+    app = Starlette(routes=routes, exception_handlers={HTTPException: refuse, HttpError: refuse})
     app.router.redirect_slashes = False
     return app

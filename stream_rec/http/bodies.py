@@ -5,8 +5,8 @@ import asyncio
 from starlette.requests import ClientDisconnect, Request
 
 from stream_rec.http.budget import ByteBudget
+from stream_rec.http.errors import HttpError
 from stream_rec.http.limits import BODY_SECONDS, MAX_BODY_BYTES
-from stream_rec.http.refusal import Refusal
 
 
 async def read_body(request: Request, budget: ByteBudget) -> bytearray:
@@ -25,7 +25,7 @@ async def read_body(request: Request, budget: ByteBudget) -> bytearray:
                 _check_size(len(body))
                 budget.hold(give_up, len(body))
     except (TimeoutError, ClientDisconnect):
-        raise Refusal(408, "the body came too slowly", {"Connection": "close"}) from None
+        raise HttpError(408, "the body came too slowly", {"Connection": "close"}) from None
     finally:
         budget.release(give_up)
     return body
@@ -33,4 +33,4 @@ async def read_body(request: Request, budget: ByteBudget) -> bytearray:
 
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
-        raise Refusal(413, f"the body is over {MAX_BODY_BYTES} bytes")
+        raise HttpError(413, f"the body is over {MAX_BODY_BYTES} bytes")

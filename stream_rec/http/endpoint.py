@@ -13,8 +13,8 @@ from stream_rec.errors import InputError, StreamRecError, UnknownIdError
 from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
 from stream_rec.http.answers import AnswerBody, AnswersBody, to_json
+from stream_rec.http.errors import HttpError, unavailable
 from stream_rec.http.parsing import Parser
-from stream_rec.http.refusal import Refusal, unavailable
 from stream_rec.metrics.traffic import QueryTraffic
 
 if TYPE_CHECKING:
@@ -50,24 +50,24 @@ class Endpoint:
         try:
             self._guard(scope)
             if scope["method"] == "POST":
-                question = await self._parser.from_body(Request(scope, receive))
+                query = await self._parser.from_body(Request(scope, receive))
             else:
-                question = self._parser.from_query_string(scope["query_string"])
+                query = self._parser.from_query_string(scope["query_string"])
             queries = self._queries()
             if queries is None:
                 raise unavailable("not ready: no model is loaded yet")
-            if question.is_batch:
-                answer = await self._admission.run_batch(question, queries)
+            if query.is_batch:
+                answer = await self._admission.run_batch(query, queries)
             else:
-                answer = self._admission.run(question, queries)
+                answer = self._admission.run(query, queries)
             body = to_json(answer)
         except Exception as error:
             # An error kept in a variable would form a cycle with this frame, and hold the body until a collection.
-            response = _as_refusal(error).response()
+            response = _as_http_error(error).response()
             self._traffic.record(response.status_code, perf_counter() - started)
             await response(scope, receive, send)
             return
-        if question.for_users:
+        if query.for_users:
             self._count_fallbacks(answer)
         self._traffic.record(200, perf_counter() - started)
         headers = (*_HEADERS, (b"content-length", b"%d" % len(body)))
@@ -83,14 +83,14 @@ class Endpoint:
                 self._count_fallbacks(each)
 
 
-def _as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
+def _as_http_error(error: Exception) -> HttpError:
+    if isinstance(error, HttpError):
         return error
     if isinstance(error, InputError):
-        return Refusal(400, str(error))
+        return HttpError(400, str(error))
     if isinstance(error, UnknownIdError):
-        return Refusal(404, str(error))
+        return HttpError(404, str(error))
     if isinstance(error, StreamRecError):
         return unavailable(str(error))
     log.error("a query failed", exc_info=error)
-    return Refusal(500, "internal error: the log has the details")
+    return HttpError(500, "internal error: the log has the details")

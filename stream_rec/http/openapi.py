@@ -1,12 +1,12 @@
-"""The OpenAPI description, made from the questions."""
+"""The OpenAPI description, made from the routes."""
 
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
 
-from stream_rec.http.questions import QUESTIONS, Question
-from stream_rec.http.refusal import ErrorBody
+from stream_rec.http.errors import ErrorBody
+from stream_rec.http.routes import API_QUERIES, ApiQuery
 
 _ERRORS = {
     400: "A parameter is unknown, of the wrong type or past its limit.",
@@ -24,28 +24,28 @@ def _json(kind: type) -> dict[str, Any]:
     return {"application/json": {"schema": {"$ref": f"#/components/schemas/{kind.__name__}"}}}
 
 
-def _operations(question: type[Question], schema: dict[str, Any]) -> dict[str, Any]:
-    responses = {"200": {"description": "The answer.", "content": _json(question.body)}}
+def _operations(query: type[ApiQuery], schema: dict[str, Any]) -> dict[str, Any]:
+    responses = {"200": {"description": "The answer.", "content": _json(query.body)}}
     responses |= {str(status): {"description": text, "content": _json(ErrorBody)} for status, text in _ERRORS.items()}
-    shared = {"summary": question.__doc__, "responses": responses}
+    shared = {"summary": query.__doc__, "responses": responses}
     parameters = [
         {"name": name, "in": "query", "required": name in schema["required"], "schema": field}
         for name, field in schema["properties"].items()
     ]
-    body = {"required": True, "content": _json(question)}
+    body = {"required": True, "content": _json(query)}
     return {
-        "get": {"operationId": f"get{question.__name__}", "parameters": parameters, **shared},
-        "post": {"operationId": f"post{question.__name__}", "requestBody": body, **shared},
+        "get": {"operationId": f"get{query.__name__}", "parameters": parameters, **shared},
+        "post": {"operationId": f"post{query.__name__}", "requestBody": body, **shared},
     }
 
 
 def openapi() -> dict[str, Any]:
-    kinds = [*QUESTIONS, *(question.body for question in QUESTIONS), ErrorBody]
+    kinds = [*API_QUERIES, *(query.body for query in API_QUERIES), ErrorBody]
     _, schemas = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
     return {
         "openapi": "3.1.0",
         "info": {"title": "stream-rec", "version": version("stream-rec")},
-        "paths": {f"/v1/{question.name}": _operations(question, schemas[question.__name__]) for question in QUESTIONS},
+        "paths": {f"/v1/{query.name}": _operations(query, schemas[query.__name__]) for query in API_QUERIES},
         "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "security": [{"token": []}, {}],
     }

@@ -34,7 +34,7 @@ class Port:
     def __init__(self, name: str, listener: socket.socket, app: ASGIApp) -> None:
         host, port = listener.getsockname()[:2]
         self.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._last_beat = time.monotonic()
+        self._last_heartbeat = time.monotonic()
         config = uvicorn.Config(
             app,
             http=partial(BoundedProtocol, ByteBudget(MAX_UNREAD_BYTES)),  # type: ignore[arg-type]
@@ -48,7 +48,7 @@ class Port:
             backlog=BACKLOG,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
-            callback_notify=self._beat,
+            callback_notify=self._heartbeat,
             timeout_notify=0,
         )
         self._server = uvicorn.Server(config)
@@ -57,7 +57,7 @@ class Port:
 
     def silent_seconds(self) -> float:
         """For how long the event loop has not turned."""
-        return time.monotonic() - self._last_beat
+        return time.monotonic() - self._last_heartbeat
 
     def is_alive(self) -> bool:
         return self._thread.is_alive()
@@ -68,5 +68,5 @@ class Port:
     def wait(self) -> None:
         self._thread.join(DRAIN_SECONDS + 1)
 
-    async def _beat(self) -> None:
-        self._last_beat = time.monotonic()
+    async def _heartbeat(self) -> None:
+        self._last_heartbeat = time.monotonic()

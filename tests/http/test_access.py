@@ -4,12 +4,12 @@ import pytest
 
 from stream_rec.errors import InputError
 from stream_rec.http.access import guard_for
-from stream_rec.http.questions import QUESTIONS
+from stream_rec.http.routes import API_QUERIES
 from stream_rec.settings.http import HttpSettings
 from tests.support.broker import free_ports
 from tests.support.serving import Condition, client_for, serving, status_of
 
-PATHS = ["/", "/page.js", "/status.json", "/openapi.json", *(f"/v1/{question.name}" for question in QUESTIONS)]
+PATHS = ["/", "/page.js", "/status.json", "/openapi.json", *(f"/v1/{query.name}" for query in API_QUERIES)]
 
 
 @pytest.fixture(scope="module")

@@ -2,14 +2,14 @@ import jsonschema
 import pytest
 
 from stream_rec.http.limits import MAX_BATCH_USERS
-from stream_rec.http.questions import QUESTIONS
+from stream_rec.http.routes import API_QUERIES
 from stream_rec.ranking.queries import MAX_K, MAX_LIST
 from tests.support.service import metric
 from tests.support.serving import MARKUP, client_for, serving
 
 
 @pytest.fixture(params=["GET", "POST"])
-def ask(request, client):
+def run(request, client):
     """Asks in both ways, and checks each answer against the OpenAPI description."""
     described = client.get("/openapi.json").json()
 
@@ -126,7 +126,7 @@ def test_a_list_is_taken_up_to_its_limit_and_no_further(client, query, name, lim
 
 def test_openapi_lists_every_query_with_its_required_parameters(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert set(paths) == {f"/v1/{question.name}" for question in QUESTIONS}
+    assert set(paths) == {f"/v1/{query.name}" for query in API_QUERIES}
     assert [each["name"] for each in paths["/v1/similar"]["get"]["parameters"] if each["required"]] == ["item"]
 
 

@@ -145,7 +145,7 @@ groups:
             and on (job, instance) time() - stream_rec_start_time_seconds{job!=""} < 3600
         labels: {severity: warning}
         annotations:
-          summary: The model is full, and evicts users or items to make room.
+          summary: The model is full, and evicts users or items.
           runbook: docs/runbook.md#streamrecevicting
 
       - alert: StreamRecMemoryNearLimit

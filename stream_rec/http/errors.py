@@ -12,7 +12,7 @@ class ErrorBody(Struct):
     error: str
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """A request that gets an error status, and the one line that says why."""
 
     def __init__(self, status: int, reason: str, headers: Mapping[str, str] | None = None) -> None:
@@ -24,5 +24,5 @@ class Refusal(Exception):
         return Response(to_json(ErrorBody(str(self))), self.status, self.headers, "application/json")
 
 
-def unavailable(reason: str) -> Refusal:
-    return Refusal(503, reason, {"Retry-After": "1"})
+def unavailable(reason: str) -> HttpError:
+    return HttpError(503, reason, {"Retry-After": "1"})

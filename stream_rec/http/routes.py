@@ -17,18 +17,18 @@ Recent = Annotated[tuple[Id, ...], Meta(description="Items just clicked, oldest 
 K = Annotated[int, Meta(description="How many items to give.")]
 
 
-class Question(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
+class ApiQuery(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     name: ClassVar[str]
     body: ClassVar[type[Struct]]
     for_users: ClassVar[bool] = False
     """Its answers count towards the share of fallbacks."""
     is_batch: ClassVar[bool] = False
 
-    def ask(self, queries: "Queries") -> Struct:
+    def run(self, queries: "Queries") -> Struct:
         raise NotImplementedError
 
 
-class ListQuestion(Question, kw_only=True):
+class ListQuery(ApiQuery, kw_only=True):
     body: ClassVar[type[Struct]] = AnswerBody
 
     categories: Annotated[tuple[Id, ...], Meta(description="Only items in at least one of these.")] = ()
@@ -51,7 +51,7 @@ class ListQuestion(Question, kw_only=True):
         return queries if self.titles else None
 
 
-class Recommend(ListQuestion, kw_only=True):
+class Recommend(ListQuery, kw_only=True):
     """Items for a user, for a list of recent clicks, or for both. An unknown user gets what is trending."""
 
     name = "recommend"
@@ -61,12 +61,12 @@ class Recommend(ListQuestion, kw_only=True):
     recent: Recent = ()
     k: K = 20
 
-    def ask(self, queries: "Queries") -> AnswerBody:
+    def run(self, queries: "Queries") -> AnswerBody:
         answer = queries.recommend(self.user, self.k, recent=self.recent, **self.filters())
         return answer_body(answer, self.titles_from(queries))
 
 
-class RecommendMany(ListQuestion, kw_only=True):
+class RecommendMany(ListQuery, kw_only=True):
     """Items for each of many users."""
 
     name = "recommend-many"
@@ -77,13 +77,13 @@ class RecommendMany(ListQuestion, kw_only=True):
     users: Annotated[tuple[Id, ...], Meta(max_length=MAX_BATCH_USERS, description="Each gets an answer.")]
     k: K = 20
 
-    def ask(self, queries: "Queries") -> AnswersBody:
+    def run(self, queries: "Queries") -> AnswersBody:
         if len(self.users) * self.k > MAX_BATCH_ITEMS:
             raise InputError(f"users times k may be {MAX_BATCH_ITEMS} at most; split the call")
         return answers_body(queries.recommend_many(self.users, self.k, **self.filters()), self.titles_from(queries))
 
 
-class Similar(ListQuestion, kw_only=True):
+class Similar(ListQuery, kw_only=True):
     """Items like this one."""
 
     name = "similar"
@@ -91,11 +91,11 @@ class Similar(ListQuestion, kw_only=True):
     item: Annotated[Id, Meta(description="The item to start from.")]
     k: K = 20
 
-    def ask(self, queries: "Queries") -> AnswerBody:
+    def run(self, queries: "Queries") -> AnswerBody:
         return answer_body(queries.similar(self.item, self.k, **self.filters()), self.titles_from(queries))
 
 
-class Trending(ListQuestion, kw_only=True):
+class Trending(ListQuery, kw_only=True):
     """What everyone clicks now, without what the user has seen."""
 
     name = "trending"
@@ -104,12 +104,12 @@ class Trending(ListQuestion, kw_only=True):
     recent: Recent = ()
     k: K = 20
 
-    def ask(self, queries: "Queries") -> AnswerBody:
+    def run(self, queries: "Queries") -> AnswerBody:
         answer = queries.trending(self.k, user=self.user, recent=self.recent, **self.filters())
         return answer_body(answer, self.titles_from(queries))
 
 
-class Rank(ListQuestion, kw_only=True):
+class Rank(ListQuery, kw_only=True):
     """Your own candidates, best first for a user."""
 
     name = "rank"
@@ -120,12 +120,12 @@ class Rank(ListQuestion, kw_only=True):
     recent: Recent = ()
     k: Annotated[int | None, Meta(description="How many items to give. Default: all.")] = None
 
-    def ask(self, queries: "Queries") -> AnswerBody:
+    def run(self, queries: "Queries") -> AnswerBody:
         answer = queries.rank(self.candidates, self.user, self.k, recent=self.recent, **self.filters())
         return answer_body(answer, self.titles_from(queries))
 
 
-class ItemVector(Question, kw_only=True):
+class ItemVector(ApiQuery, kw_only=True):
     """An item's vector."""
 
     name = "item-vector"
@@ -133,11 +133,11 @@ class ItemVector(Question, kw_only=True):
 
     item: Annotated[Id, Meta(description="An item that the model holds.")]
 
-    def ask(self, queries: "Queries") -> VectorBody:
+    def run(self, queries: "Queries") -> VectorBody:
         return VectorBody(queries.item_vector(self.item).tolist())
 
 
-class UserVector(Question, kw_only=True):
+class UserVector(ApiQuery, kw_only=True):
     """The vector with which to search the index for a user or for recent clicks."""
 
     name = "user-vector"
@@ -146,8 +146,8 @@ class UserVector(Question, kw_only=True):
     user: User = None
     recent: Recent = ()
 
-    def ask(self, queries: "Queries") -> VectorBody:
+    def run(self, queries: "Queries") -> VectorBody:
         return VectorBody(queries.user_vector(self.user, recent=self.recent).tolist())
 
 
-QUESTIONS: tuple[type[Question], ...] = (Recommend, RecommendMany, Similar, Trending, Rank, ItemVector, UserVector)
+API_QUERIES: tuple[type[ApiQuery], ...] = (Recommend, RecommendMany, Similar, Trending, Rank, ItemVector, UserVector)
