@@ -14,12 +14,12 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.simulate import write_log
 from benchmarks.timing import alternate, cache_bytecode, print_table, seconds
 from stream_rec import Recommender
 from stream_rec.settings.source import SourceSettings
 from stream_rec.simulator import Shop
 from stream_rec.source import Reading, open_source
+from tests.support.click_logs import write_log
 
 FORMS = {
     "Parquet": ("clicks.parquet", ""),

@@ -24,12 +24,12 @@ import pyarrow.parquet as pq
 
 from benchmarks.http_load import flood, paced
 from benchmarks.http_peers import Faiss, Implicit, recall_of, stock_index
-from benchmarks.simulate import write_log
 from benchmarks.timing import alternate, print_table
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
 from tests.support.broker import eventually, free_ports
 from tests.support.broker_kraft import kraft_broker
+from tests.support.click_logs import write_log
 from tests.support.service import metric
 from tests.support.serving import status_of
 

@@ -14,13 +14,13 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from benchmarks.http_peers import Implicit
-from benchmarks.simulate import write_log
 from benchmarks.timing import alternate, print_table, seconds
 from stream_rec import Recommender, Snapshot
 from stream_rec.model.clock import DAY
 from stream_rec.ranking.index import ItemIndex
 from stream_rec.recommender import CLICKS_A_TURN
 from stream_rec.simulator import Shop
+from tests.support.click_logs import write_log
 
 K = 20
 USUAL_ITEMS, USUAL_EVENTS = 20_000, 300_000

@@ -3,9 +3,9 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.simulate import write_log
 from stream_rec.cli.main import main
 from stream_rec.simulator import Shop
+from tests.support.click_logs import write_log
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 import pytest
 
-from benchmarks.sanity import abuses, disturbance, new_item_reach
 from stream_rec import Recommender
 from stream_rec.simulator import Shop
+from tests.support.sanity import abuses, disturbance, new_item_reach
 
 ABUSES = abuses(Shop(), 100_000)
 

@@ -2,12 +2,12 @@ import re
 
 import pytest
 
-from scripts.settings_page import PAGE, page
 from stream_rec.cli.options import parse_assignment
 from stream_rec.errors import InputError
 from stream_rec.settings.declarations import declarations, section_of
 from stream_rec.settings.loading import load_settings
 from stream_rec.settings.root import Settings
+from tests.support.settings_page import PAGE, page
 
 
 @pytest.fixture
