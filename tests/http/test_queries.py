@@ -9,7 +9,7 @@ from tests.support.serving import MARKUP, client_for, serving
 
 
 @pytest.fixture(params=["GET", "POST"])
-def run(request, client):
+def ask(request, client):
     """Asks in both ways, and checks each answer against the OpenAPI description."""
     described = client.get("/openapi.json").json()
 
