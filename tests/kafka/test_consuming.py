@@ -1,22 +1,16 @@
 import gc
 import json
-import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
 
 import psutil
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.runtime.learner import Learner
 from stream_rec.runtime.sidecar import Sidecar
-from stream_rec.settings.kafka import KafkaSettings
-from stream_rec_consumers.kafka.client import Clients
-from stream_rec_consumers.kafka.cluster import Cluster, Key
 from tests.support.avro_clicks import AVRO, avro
 from tests.support.broker import EmbeddedBroker, eventually, free_ports, new_name
 from tests.support.broker_reading import EPOCH, Tap, clicks, read_to_end
@@ -102,10 +96,10 @@ def test_two_sources_in_one_group_each_read_everything_whatever_it_has_committed
     broker.produce(topic, clicks(range(100)), partitions=[0, 1, 2, 3] * 25)
     with Tap(broker.url(topic), group=group, passive=True) as replica:
         replica.catch_up().source.commit(replica.position)
-    assert committed(broker, group, topic) < 0
+    assert broker.committed(group, topic) < 0
     with Tap(broker.url(topic), group=group) as first:
         first.catch_up().source.commit(first.position)
-        eventually(lambda: committed(broker, group, topic) == 25)
+        eventually(lambda: broker.committed(group, topic) == 25)
         with Tap(broker.url(topic), group=group) as second:
             broker.produce(topic, clicks(range(100, 104)), partitions=[0, 1, 2, 3])
             assert sorted(first.take(104).numbers) == sorted(second.take(104).numbers) == list(range(104))
@@ -126,16 +120,6 @@ def test_a_commit_does_not_wait_for_the_thread_that_polls(broker):
             broker.produce(topic, clicks([3]))
 
 
-def test_a_commit_does_not_wait_for_a_metadata_request_that_hangs():
-    with ThreadPoolExecutor(1) as pool, socket.create_server(("127.0.0.1", 0)) as silent:
-        cluster = Cluster(Clients(f"127.0.0.1:{silent.getsockname()[1]}", KafkaSettings()), ["clicks"])
-        asking = pool.submit(cluster.metadata, 4)
-        with silent.accept()[0]:
-            time.sleep(0.1)
-            cluster.commit("group", {Key("clicks", 0): 1})
-            assert not asking.done()
-
-
 def test_closed_sources_leave_no_threads_behind_without_the_collector(broker):
     topic, dead = broker.create_topic(), broker.create_topic()
     threads = psutil.Process().num_threads
@@ -145,7 +129,7 @@ def test_closed_sources_leave_no_threads_behind_without_the_collector(broker):
     try:
         before = threads()
         for _ in range(4):
-            read_to_end(broker.url(topic), dead_letter_topic=dead)
+            read_to_end(broker.url(topic), dead_letter_topic=dead, model_id="any")
         eventually(lambda: threads() <= before + 2, 10)
     finally:
         gc.enable()
@@ -230,12 +214,6 @@ def test_a_valid_property_never_clashes_with_those_that_we_derive(real_broker, c
     assert "refused a dead letter" not in caplog.text
 
 
-def committed(broker, group, topic):
-    onlooker = Consumer({"bootstrap.servers": broker.address, "group.id": group})
-    with closing(onlooker):
-        return onlooker.committed([TopicPartition(topic, 0)], timeout=20)[0].offset
-
-
 def train_to_end(url, state, overrides=None):
     sidecar = Sidecar(url, state, local_settings(overrides), until_end=True)
     sidecar.run()
@@ -251,8 +229,8 @@ def test_each_model_commits_to_a_group_of_its_own_that_survives_a_restart(real_b
 
     first, other = group_after_training("first", range(3)), group_after_training("other", range(3, 5))
     assert group_after_training("first", range(5, 9)) == first != other
-    eventually(lambda: [committed(real_broker, group, topic) for group in (first, other)] == [9, 5])
-    assert committed(real_broker, "stream-rec", topic) < 0
+    eventually(lambda: [real_broker.committed(group, topic) for group in (first, other)] == [9, 5])
+    assert real_broker.committed("stream-rec", topic) < 0
 
 
 def test_a_group_given_as_a_client_property_gets_the_commits(broker):
@@ -260,7 +238,7 @@ def test_a_group_given_as_a_client_property_gets_the_commits(broker):
     broker.produce(topic, clicks(range(3)), partitions=[0] * 3)
     with Tap(broker.url(topic), model_id="any", properties={"group.id": group}) as tap:
         tap.catch_up().source.commit(tap.position)
-        eventually(lambda: committed(broker, group, topic) == 3)
+        eventually(lambda: broker.committed(group, topic) == 3)
 
 
 @pytest.mark.parametrize("prefetch_mb", [1, 16])

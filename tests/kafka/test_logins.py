@@ -30,12 +30,15 @@ def unsigned_token(user=SASL_USER, seconds=600):
 
 
 def assert_every_client_logs_in(broker, properties=None, **settings):
-    """The consumer reads, the producer writes a dead letter and the admin client finds the offsets."""
+    """The admin client finds the offsets, one consumer reads, one commits, and the producer writes a dead letter."""
     topic, dead = broker.create_topic(), broker.create_topic()
     broker.produce(topic, [b"{", *clicks([1])])
     properties = {"ssl.ca.location": str(broker.certificate)} | (properties or {})
     url = broker.url(topic, listener="SASLTLS")
-    assert read_to_end(url, dead_letter_topic=dead, properties=properties, **settings).numbers == [1]
+    with Tap(url, dead_letter_topic=dead, group=topic, properties=properties, **settings) as tap:
+        tap.catch_up().source.commit(tap.position)
+        eventually(lambda: broker.committed(topic, topic) == 2)
+    assert tap.numbers == [1]
     assert len(read_to_end(broker.url(dead)).rejections) == 1
 
 
@@ -109,7 +112,7 @@ def test_a_login_with_no_right_to_the_group_starts_new_partitions_after_a_refuse
         assert tap.take(1).numbers == [1]
         tap.until(lambda: "refused the offset commit" in caplog.text)
     (warning,) = (record for record in caplog.records if record.levelno >= logging.WARNING)
-    assert "group stream-rec-" in warning.message and "authorization failed" in warning.message
+    assert "commit to stream-rec-" in warning.message and "authorization failed" in warning.message
 
 
 def is_readable(url, properties):
@@ -261,7 +264,7 @@ def signer(monkeypatch, tmp_path):
 
 def test_every_client_logs_in_to_msk_with_a_token_signed_for_its_region(local_broker, signer):
     assert_every_client_logs_in(local_broker, msk_iam_region="eu-west-1")
-    assert len(signer.tokens) >= 3
+    assert len(signer.tokens) >= 4
     for token in signer.tokens:
         query = parse_qs(urlsplit(base64.urlsafe_b64decode(token + "==").decode()).query)
         key, _, *scope = query["X-Amz-Credential"][0].split("/")

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 import time
 from contextlib import closing
 from datetime import UTC, datetime
@@ -131,8 +133,7 @@ def test_the_rollback_advised_for_an_unknown_offset_learns_each_click_once(real_
         train(range(10, 20))
     with pytest.raises(StreamRecError, match="stream-rec rollback"):
         train(range(20, 30))
-    with Command("rollback", tmp_path) as rollback:
-        assert rollback.process.wait(FIRST_COMPILE_SECONDS) == 0, rollback.log()
+    subprocess.run([sys.executable, "-m", "stream_rec", "rollback", tmp_path], check=True)
     train(range(30, 40))
     report = ask("inspect", tmp_path)
     assert (report["events"], report["items"], report["missed"]) == (40, 40, 0)

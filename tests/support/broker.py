@@ -3,10 +3,10 @@
 import socket
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import repeat
 
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
 QUIET = {"log_level": 0}
@@ -71,6 +71,11 @@ class Broker:
                 except BufferError:
                     producer.poll(0.01)
         assert producer.flush(60) == 0 and not failures, failures[:1]
+
+    def committed(self, group, topic):
+        """The group's offset on the first partition; negative if it has none."""
+        with closing(Consumer({"bootstrap.servers": self.address, "group.id": group} | QUIET)) as onlooker:
+            return onlooker.committed([TopicPartition(topic, 0)], timeout=20)[0].offset
 
     def _partitions(self, topic):
         found = self.admin.list_topics(timeout=30).topics.get(topic)

@@ -2,11 +2,13 @@
 
 import logging
 import re
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException
 
 from stream_rec.errors import InputError
 from stream_rec.process.logs import RateLimitedLog
@@ -21,6 +23,7 @@ Client = TypeVar("Client")
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token|key|jaas|config|assertion")
 _LONGEST_RECONNECT_MS = 2000
+_CLOSE_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,7 @@ class Address:
 
 
 class Clients:
-    """Makes the consumer, the admin client and the producer, all with the same login."""
+    """Makes the consumers, the admin client and the producer, all with the same login."""
 
     def __init__(self, servers: str, settings: KafkaSettings) -> None:
         self.servers = servers
@@ -98,3 +101,15 @@ class Clients:
     def _report_failed_login(self, error: KafkaError) -> None:
         if is_login_failure(error):
             self._failed_logins.report(InputError(self.explain(error)))
+
+
+def close_consumer(consumer: Consumer) -> None:
+    """Closes against a deadline: a consumer waits for its last commit, for ever if the broker is away."""
+
+    def close() -> None:
+        with suppress(KafkaException):
+            consumer.close()
+
+    closing = threading.Thread(target=close, name="kafka-close", daemon=True)
+    closing.start()
+    closing.join(_CLOSE_SECONDS)

@@ -1,36 +1,22 @@
-"""Asks the cluster which partitions exist and which offsets they hold, and commits offsets for lag tools."""
+"""Asks the cluster which partitions exist and which offsets they hold."""
 
-import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Collection, Iterable, Mapping
-from concurrent.futures import Future, wait
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
-    IsolationLevel,
-    KafkaError,
-    KafkaException,
-    TopicCollection,
-    TopicPartition,
-)
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from stream_rec.errors import InputError, StreamRecError
-from stream_rec.process.logs import RateLimitedLog
 from stream_rec_consumers.kafka.client import Clients
 from stream_rec_consumers.kafka.login import is_login_failure
-
-log = logging.getLogger(__name__)
 
 _FIRST_TRY_SECONDS = 1.0
 _PAUSE_SECONDS = 0.1
 _REQUEST_SECONDS = 10.0
-_LAST_COMMIT_SECONDS = 2.0
 _SECONDS_BETWEEN_REFRESHES = 0.5
 _ELECTION_SECONDS = 60.0
 """Kafka misses a dead broker after 9 s by default (18 s with ZooKeeper), and later if it was the controller too."""
@@ -90,8 +76,6 @@ class Cluster:
         # No method is a callback: in a cycle, the client's threads and sockets would outlive the source.
         self._errors: deque[KafkaError] = deque(maxlen=100)
         self._cause: KafkaError | None = None
-        self._commits: list[Future[Any]] = []
-        self._commit_failures = RateLimitedLog(log, "Kafka refused the offset commit, which only lag tools will miss")
         callbacks = {"error_cb": self._errors.append}
         self._admin = clients.create(AdminClient, callbacks, {"allow.auto.create.topics": False})
 
@@ -136,18 +120,6 @@ class Cluster:
         if unanswered := set(keys) - found.keys():
             raise NoLeader(min(unanswered))
         return {key: None if offset == _NO_SUCH_OFFSET else offset for key, offset in found.items()}
-
-    def commit(self, group: str, offsets: Mapping[Key, int]) -> None:
-        """Commits to a consumer group without waiting. Safe on any thread."""
-        if known := [TopicPartition(*key, offset) for key, offset in offsets.items() if offset >= 0]:
-            request = [ConsumerGroupTopicPartitions(group, known)]
-            (answer,) = self._admin.alter_consumer_group_offsets(request, request_timeout=_REQUEST_SECONDS).values()
-            answer.add_done_callback(partial(_report_commit, self._clients, self._commit_failures, group))
-            self._commits = [answer]
-
-    def finish_commit(self) -> None:
-        """Gives the last commit a moment to arrive."""
-        wait(self._commits, _LAST_COMMIT_SECONDS)
 
     def _describe(self, seconds: float) -> tuple[str | None, dict[str, str | None], dict[Key, int]]:
         topic_ids: dict[str, str | None] = {}
@@ -204,12 +176,6 @@ class Cluster:
         if cause is not None and (cause.code() == KafkaError._ALL_BROKERS_DOWN or "Disconnected" in why):
             return Unavailable(f"{kafka} closed the connection before a login ({why}); check security.protocol")
         return Unavailable(f"cannot reach {kafka} ({why}); check the address and the brokers' advertised listeners")
-
-
-def _report_commit(clients: Clients, failures: RateLimitedLog, group: str, answer: Future[Any]) -> None:
-    errors = [answer.exception()] if answer.exception() else [each.error for each in answer.result().topic_partitions]
-    if error := next(filter(None, errors), None):
-        failures.report(StreamRecError(f"group {group}: {clients.explain(error)}"))
 
 
 class MetadataRefresher:

@@ -1,21 +1,18 @@
 """The consumer: fetches the partitions that it is told to, and sorts what arrives by partition."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import groupby
 from typing import cast
 
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, Message, TopicPartition
 
 from stream_rec.process.limits import memory_limit
 from stream_rec.settings.kafka import KafkaSettings
-from stream_rec_consumers.kafka.client import Clients
+from stream_rec_consumers.kafka.client import Clients, close_consumer
 from stream_rec_consumers.kafka.cluster import Key
 
 _LINGER_SECONDS = 0.005
-_CLOSE_SECONDS = 2.0
 _MEGABYTE = 1 << 20
 _CLIENT_BYTES_A_MESSAGE = 400
 _FETCHED_BYTES_A_MERGED_MESSAGE = 16
@@ -32,10 +29,7 @@ _FIXED = {
 
 
 class Fetcher:
-    """Fetches without joining a group, since one model has to see every partition.
-
-    It never commits either: librdkafka starts no partition while a commit is waiting for its coordinator.
-    """
+    """Fetches without joining a group, since one model has to see every partition."""
 
     def __init__(
         self, clients: Clients, settings: KafkaSettings, topics: tuple[str, ...], partitions: int, group: str
@@ -90,11 +84,4 @@ class Fetcher:
         return marks[1] if marks and marks[1] >= 0 else None
 
     def close(self) -> None:
-        """Closes the client against a deadline, since it can hang while the brokers are away."""
-        closing = threading.Thread(target=self._close, name="kafka-close", daemon=True)
-        closing.start()
-        closing.join(_CLOSE_SECONDS)
-
-    def _close(self) -> None:
-        with suppress(KafkaException):
-            self._consumer.close()
+        close_consumer(self._consumer)

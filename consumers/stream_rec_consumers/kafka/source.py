@@ -14,6 +14,7 @@ from stream_rec_consumers.kafka.assignment import Assignment
 from stream_rec_consumers.kafka.chunk import RejectedMessage
 from stream_rec_consumers.kafka.client import Address, Clients
 from stream_rec_consumers.kafka.cluster import Cluster, Key, Metadata, MetadataRefresher, Unavailable
+from stream_rec_consumers.kafka.commits import Committer
 from stream_rec_consumers.kafka.dead_letters import DeadLetters
 from stream_rec_consumers.kafka.fetcher import Fetcher
 from stream_rec_consumers.kafka.merge import merge
@@ -43,13 +44,14 @@ class KafkaSource:
         self.finished = False
 
         self._stored.drop_unknown(address.topics)
-        self._cluster = cluster = Cluster(clients, address.topics)
-        metadata = self._first_metadata()
+        cluster = Cluster(clients, address.topics)
+        metadata = self._first_metadata(cluster)
         self._dead_letters = self._open_dead_letters(reachable=metadata is not None)
         own_group = reading.model_id and f"{_GROUP_PREFIX}-{reading.model_id}"
-        self._group = clients.given("group.id") or settings.group or own_group
+        group = clients.given("group.id") or settings.group or own_group
+        self._committer = Committer(clients, group) if group and not reading.passive else None
         partitions = metadata.partitions if metadata else self._stored.count(address.topics)
-        self._fetcher = Fetcher(clients, settings, address.topics, partitions, self._group or _GROUP_PREFIX)
+        self._fetcher = Fetcher(clients, settings, address.topics, partitions, group or _GROUP_PREFIX)
         self._reader = Reader(self._fetcher, self._decoders, self._stored, reading)
         self._assignment = Assignment(address.topics, cluster, self._stored, self._reader, reading.until_end)
         self._refresher = MetadataRefresher(cluster, settings.refresh_seconds, metadata)
@@ -60,11 +62,11 @@ class KafkaSource:
             raise
         lags = (each.initial_lag for each in self._reader.partitions.values())
         self._total = sum(lags) if self._assignment.complete else None
-        if self._group and not reading.passive:
-            log.info("offsets are committed to the consumer group %s", self._group)
 
     def poll(self, timeout: float) -> Delivery | None:
         deadline = time.monotonic() + timeout
+        if self._committer is not None:
+            self._committer.poll()
         while not self.finished:
             if self._held is None:
                 if (update := self._refresher.take()) is not None:
@@ -92,12 +94,11 @@ class KafkaSource:
         return self._delivered, self._total
 
     def commit(self, position: Position) -> None:
-        stored = position.get("offsets", {})
-        offsets = {
-            Key(topic, int(at)): offset for topic in self._topics for at, offset in stored.get(topic, {}).items()
-        }
-        if self._group and not self._reading.passive:
-            self._cluster.commit(self._group, offsets)
+        if self._committer is not None:
+            stored = position.get("offsets", {})
+            self._committer.commit(
+                {Key(topic, int(at)): offset for topic in self._topics for at, offset in stored.get(topic, {}).items()}
+            )
 
     def close(self) -> None:
         self._refresher.close()
@@ -107,13 +108,14 @@ class KafkaSource:
             self._dead_letters.close()
             self._dead_letters = None
         self._fetcher.close()
-        self._cluster.finish_commit()
+        if self._committer is not None:
+            self._committer.close()
 
-    def _first_metadata(self) -> Metadata | None:
+    def _first_metadata(self, cluster: Cluster) -> Metadata | None:
         """None if Kafka is away but has been read before: a restart during an outage must go on serving."""
         until_end = self._reading.until_end
         try:
-            return self._cluster.await_metadata(self._reading.settings.kafka.wait_seconds, whole=until_end)
+            return cluster.await_metadata(self._reading.settings.kafka.wait_seconds, whole=until_end)
         except Unavailable as error:
             if until_end or not self._stored.count(self._topics):
                 raise
