@@ -33,7 +33,7 @@ class Decoder:
 
     def __init__(self, settings: SourceSettings, topic: str, *, one_of_many: bool = False) -> None:
         self._max_bytes = settings.max_message_bytes
-        self._schemas = _connect(settings.registry) if settings.registry.url else None
+        self._schemas = _connect(settings.registry, topic) if settings.registry.url else None
         self._mapper = mapper_for(settings, settings.mapping_for(topic), topic, one_of_many)
         self._format = self._format_for(self._mapper.mapping.format, chain.from_iterable(self._mapper.paths.values()))
         self._watchman = Watchman(self._mapper)
@@ -51,7 +51,9 @@ class Decoder:
 
     def _parse(self, messages: Sequence[Message], format: Format) -> tuple[Batch, Values]:
         batch = Batch.of(messages, self._max_bytes)
-        return batch, MessageValues(format.parse(batch), messages, format.read_key, np.arange(len(messages)))
+        bodies = format.parse(batch)
+        batch.name_foreign_framing()
+        return batch, MessageValues(bodies, messages, format.read_key, np.arange(len(messages)))
 
     def _sample(self, messages: Sequence[Message], format: str) -> tuple[Values, Outcomes]:
         batch, values = self._parse(messages, self._format_for(format, None))
@@ -67,12 +69,12 @@ class Decoder:
         return RegistryFormat(self._schemas, listed, plain)
 
 
-def _connect(settings: RegistrySettings) -> "Schemas":
+def _connect(settings: RegistrySettings, topic: str) -> "Schemas":
     try:
         from stream_rec_consumers.formats.registry.schemas import Schemas
     except ImportError as error:
         raise InputError(f"a Schema Registry needs stream-rec installed with its [registry] extra: {error}") from None
-    return Schemas(settings)
+    return Schemas(settings, topic)
 
 
 def _arrival_times(messages: Sequence[Message], rows: Rows) -> Times:

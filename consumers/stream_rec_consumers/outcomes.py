@@ -38,6 +38,7 @@ class Outcome(IntEnum):
     BAD_WEIGHT = 41
     BAD_LISTING = 42
     ROUNDED_ID = 43
+    UNAVAILABLE_VALUE = 44
 
 
 FIRST_REJECTION = Outcome.MALFORMED

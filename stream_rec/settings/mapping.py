@@ -57,10 +57,15 @@ class MappingSettings(Section):
     )
     weight: Paths = Field((), description="Where a number is that multiplies the type's weight.")
     event_id: Paths = Field((), description="Where the producer's id for the event is, to drop its duplicates.")
+    event_source: Paths = Field((), description="Where the producer's name is, if each producer counts its own ids.")
     operation: Paths = Field((), description="Where a change log's operation is. Only `c` and `r` are new events.")
+    deleted: Paths = Field(("__deleted",), description="Where a flag is that marks a change log's row as deleted.")
     forget_types: Texts = Field(("forget", "forget_user"), description="Event types that erase the user.")
     merge_types: Texts = Field(("alias", "identify", "merge"), description="Event types that merge an anonymous id.")
     anonymous: Paths = Field(("anonymous_id", "previous_id"), description="Where a merge's anonymous id is.")
+    merge_on_any_event: bool = Field(
+        False, description="Whether an event of any type that holds a user's id and an anonymous one merges the two."
+    )
     title: Paths = Field(("title", "name"), description="Catalogue: where the title is.")
     categories: Paths = Field(
         ("categories", "category", "tags"), description="Catalogue: where categories are. All of these paths count."
@@ -76,6 +81,8 @@ class MappingSettings(Section):
         if preset not in PRESETS:
             raise ValueError(f"there is no preset {preset!r}; use one of {', '.join(PRESETS)}")
         merged = PRESETS[preset] | given
+        if "event_id" in given and "event_source" not in given:
+            merged.pop("event_source", None)  # it qualifies only the preset's own ids
         if isinstance(given.get("types"), dict):
             merged["types"] = PRESETS[preset].get("types", {}) | given["types"]
         return merged

@@ -8,6 +8,9 @@ HEADER = "@header"
 TOP = "$"
 """A path that starts with one of these three is not under the mapping's `root`."""
 
+RECORD_NAME = "@type"
+"""The field that holds the name of an Avro record or a Protobuf message."""
+
 
 class Each(NamedTuple):
     """The elements of a list: all, the one at `place`, or those whose `field` is `value` (`*` ends a prefix)."""

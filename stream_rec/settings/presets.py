@@ -14,17 +14,22 @@ _SEGMENT = {
     "time": ["timestamp", "originalTimestamp"],
     "type": ["event", "type"],
     "event_id": "messageId",
+    "deleted": [],
     "anonymous": ["previousId", "anonymousId"],
 }
 
 _SNOWPLOW_PRODUCT = "iglu:com.snowplowanalytics.snowplow.ecommerce/product/*"
+_SNOWPLOW_DEVICE = ["15", "52.data[schema=iglu:com.snowplowanalytics.snowplow/client_session/*].data.userId"]
+"""On the web, domain_userid. Mobile trackers put the installation's id in the session entity."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "segment": _SEGMENT,
     "rudderstack": _SEGMENT,
     "snowplow": {
         "format": "tsv",
-        "user": ["12", "15"],  # user_id, domain_userid
+        "user": ["12", *_SNOWPLOW_DEVICE],  # user_id first
+        "anonymous": _SNOWPLOW_DEVICE,
+        "merge_on_any_event": True,
         "item": [f"52.data[schema={_SNOWPLOW_PRODUCT}].data.id", "58.data.data.sku", "68"],  # contexts, event, ti_sku
         "time": ["124", "3"],  # derived_tstamp, collector_tstamp
         "type": ["58.data.data.type", "126"],  # the ecommerce action, event_name
@@ -33,22 +38,26 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "ga4": {
         "user": ["user_id", "user_pseudo_id"],
+        "anonymous": "user_pseudo_id",
+        "merge_on_any_event": True,
         "item": "items[].item_id",
         "time": "event_timestamp",
         "type": "event_name",
         "types": {"page_view": 0, "click": 0},  # of a page and of an outbound link: neither has items
     },
-    "debezium": {
-        "root": ["after", "payload.after"],
-        "time": ["timestamp", "$.source.ts_ms", "$.payload.source.ts_ms"],
-        "operation": ["$.op", "$.payload.op"],
-    },
-    "connect": {"root": "payload"},
+    "connect": {"root": "payload", "operation": "__op"},
     "cloudevents": {
         "root": ["data", "$"],
         "time": ["@header.ce_time", "$.time", "timestamp"],
         "type": ["event_type", "@header.ce_type", "$.type"],
         "event_id": ["@header.ce_id", "$.id"],
+        "event_source": ["@header.ce_source", "$.source"],
+    },
+    # The last two roots and the names with underscores are those of records that ExtractNewRecordState has flattened.
+    "debezium": {
+        "root": ["after", "payload.after", "payload", "$"],
+        "time": ["timestamp", "$.source.ts_ms", "$.payload.source.ts_ms", "__source_ts_ms", "__ts_ms"],
+        "operation": ["$.op", "$.payload.op", "__op", "@header.__op"],
     },
     # `viewtime` is a counter, not a time.
     "datagen-pageviews": {"user": "userid", "item": "pageid", "time": []},

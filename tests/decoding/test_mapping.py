@@ -1,4 +1,3 @@
-import msgspec
 import numpy as np
 import pytest
 from pydantic import ValidationError
@@ -6,7 +5,7 @@ from pydantic import ValidationError
 from stream_rec.events import EventBatch, Kind, Listing
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.decoder import Decoder
-from tests.support.decoding import NOON, click, decode, message, outcomes, pairs
+from tests.support.decoding import NOON, click, decode, listings, message, outcomes, pairs
 
 
 def test_the_first_path_that_holds_a_value_is_used():
@@ -44,6 +43,10 @@ def test_a_path_through_a_list_fans_out_in_order(path, items):
         (b'{"id": 7}', "@key.id", "7"),
         ((-42).to_bytes(8, signed=True), "@key", "-42"),
         ((42).to_bytes(4), "@key", "42"),
+        (b'{"schema": {"type": "int64"}, "payload": 42}', "@key", "42"),
+        (b'{"schema": {}, "payload": {"id": 42}}', "@key.id", "42"),
+        (b'{"schema": {}, "payload": {"id": 42}}', "@key.payload.id", "42"),
+        (b"Struct{shop=a,id=Lee, Ann}", "@key.id", "Lee, Ann"),
     ],
 )
 def test_ids_can_come_from_the_key_and_a_header(key, path, user):
@@ -88,10 +91,6 @@ def test_forget_and_merge_messages_keep_their_place_among_clicks():
     assert decoded.events.kinds.tolist() == [Kind.CLICK, Kind.MERGE, Kind.FORGET, Kind.CLICK]
     assert decoded.events.times[2] == NOON
     assert outcomes(decoded)[2::2] == ["nothing_to_merge", "no_user"]
-
-
-def listings(events):
-    return [msgspec.json.decode(text, type=Listing) if text else None for text in events.listings.to_pylist()]
 
 
 def test_a_catalogue_describes_items_and_a_tombstone_removes_one():

@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from xxhash import xxh3_64_intdigest
 
+from stream_rec import Recommender
 from stream_rec.events import Kind
 from stream_rec.settings.presets import PRESETS
 from tests.support.decoding import NOON, click, decode, message, outcomes, pairs
@@ -16,11 +18,13 @@ def track(event, user="ann", **properties):
     return common | {"event": event, "properties": properties}
 
 
-def snowplow(name, action=None, products=(), **columns):
+def snowplow(name, action=None, products=(), installation=None, **columns):
     row = {3: "2024-05-01 12:00:09.000", 15: "guest", 124: "2024-05-01 12:00:00.000", 126: name}
     entities = [{"schema": "iglu:com.snowplowanalytics.snowplow/web_page/jsonschema/1-0-0", "data": {"id": "page"}}]
     product = "iglu:com.snowplowanalytics.snowplow.ecommerce/product/jsonschema/1-0-0"
     entities += [{"schema": product, "data": {"id": id, "price": 1}} for id in products]
+    session = "iglu:com.snowplowanalytics.snowplow/client_session/jsonschema/1-0-2"
+    entities += [{"schema": session, "data": {"userId": installation, "sessionId": "s"}}] if installation else []
     row[52] = json.dumps({"schema": "iglu:com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0", "data": entities})
     row[58] = json.dumps({"schema": "unstruct_event", "data": {"schema": name, "data": action}}) if action else ""
     row |= {int(column[1:]): value for column, value in columns.items()}
@@ -55,19 +59,22 @@ CASES = {
     "segment": SEGMENT,
     "rudderstack": SEGMENT,
     "snowplow": [
-        (snowplow(ACTION, {"type": "product_view"}, ["a"], c12="ann"), [("ann", "a")]),
+        (snowplow(ACTION, {"type": "product_view"}, ["a"], c12="ann"), [("ann", "guest"), ("ann", "a")]),
         (snowplow(ACTION, {"type": "transaction"}, ["a", "b"]), [("guest", "a"), ("guest", "b")]),
         (snowplow(ACTION, {"type": "list_view"}, ["a"]), "event_type"),
         (snowplow("add_to_cart", {"sku": "c"}), [("guest", "c")]),
         (snowplow("transaction_item", c68="d"), [("guest", "d")]),
         (snowplow("page_view"), "event_type"),
+        (snowplow(ACTION, {"type": "product_view"}, ["a"], "phone", c15=""), [("phone", "a")]),
+        (snowplow("screen_view", installation="phone", c12="bob", c15=""), [("bob", "phone")]),
         (b"too\tshort", "no_user"),
     ],
     "ga4": [
         (ga4("view_item", "a"), [("1.2", "a")]),
-        (ga4("purchase", "a", "(not set)", "b", user="ann"), [("ann", "a"), ("ann", "b")]),
+        (ga4("purchase", "a", "(not set)", "b", user="ann"), [("ann", "1.2"), ("ann", "a"), ("ann", "b")]),
         (ga4("view_item_list", "a"), "event_type"),
         (ga4("page_view"), "event_type"),
+        (ga4("login", user="bob"), [("bob", "1.2")]),
     ],
     "debezium": [
         (change("c", click()), [("u", "i")]),
@@ -75,6 +82,10 @@ CASES = {
         (change("u", click()), "not_an_insert"),
         (change("d", None), "not_an_insert"),
         (None, "tombstone"),
+        (click(__op="c", __source_ts_ms=NOON, __deleted="false"), [("u", "i")]),
+        ({"schema": {}, "payload": click(__op="u")}, "not_an_insert"),
+        (message(click(), headers=[("__op", b"u")]), "not_an_insert"),
+        (click(__deleted="true"), "not_an_insert"),
     ],
     "connect": [({"schema": {"type": "struct"}, "payload": click(timestamp=NOON)}, [("u", "i")])],
     "cloudevents": [
@@ -101,6 +112,45 @@ def test_a_preset_reads_its_producers_messages(preset):
 def test_segments_alias_and_identify_are_merges():
     kinds = decode([value for value, _ in SEGMENT], preset="segment").events.kinds
     assert kinds.tolist() == [Kind.CLICK] * 7 + [Kind.MERGE] * 2
+
+
+def merges(values, **mapping):
+    events = decode(values, preset="ga4", **mapping).events
+    return [pair for pair, kind in zip(pairs(events), events.kinds, strict=True) if kind == Kind.MERGE]
+
+
+def test_the_events_after_a_login_merge_once_until_the_device_changes_hands_or_someone_is_erased():
+    ann, bob = ([ga4("view_item", "a", user=user), ga4("scroll", user=user)] * 50 for user in ("ann", "bob"))
+    assert [user for user, _ in merges([*ann, *bob, *ann])] == ["ann", "bob", "ann"]
+    assert merges([*ann, ga4("forget", user="ann"), *ann]) == [("ann", "1.2")] * 2
+    assert merges(ann, user="user_id") == merges(ann, merge_on_any_event=False) == []
+
+
+def test_a_login_gives_the_user_their_anonymous_clicks_wherever_a_batch_ends():
+    values = [
+        ga4("view_item", "a"),
+        ga4("page_view", user="ann"),
+        ga4("view_item", "b", user="ann"),
+        ga4("view_item", "c"),
+    ]
+    values += [ga4("view_item", item) | {"user_pseudo_id": "other"} for item in "abcd"]
+    for cut in range(4):
+        model = Recommender()
+        for batch in (values[:cut], values[cut:]):
+            model.apply(decode(batch, preset="ga4").events)
+        assert [each.item for each in model.recommend("ann")] == ["d"]
+        assert model.stats().events == 7
+
+
+def test_a_cloud_event_is_a_duplicate_by_source_and_id_together():
+    values = [{"id": "1", "source": source, "data": click(order=5)} for source in ("/a", "/b", None)]
+    values.append(message(click(), headers=[("ce_id", b"1"), ("ce_source", b"/a")]))
+    a, b, bare, binary = decode(values, preset="cloudevents").events.event_ids.tolist()
+    assert a == binary != b
+    # Ids that no source qualifies have the hashes that release 0.1.0 stored.
+    assert bare == xxh3_64_intdigest(b"1", xxh3_64_intdigest(b"topic"))
+    own = decode(values[:2], preset="cloudevents", event_id="order").events.event_ids.tolist()
+    assert own == [xxh3_64_intdigest(b"5", xxh3_64_intdigest(b"topic"))] * 2
 
 
 def test_settings_beside_a_preset_win_and_stay_inside_its_envelope():

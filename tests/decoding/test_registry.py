@@ -30,7 +30,7 @@ from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.formats.registry.avro_columns import ColumnReader
 from tests.support.broker import eventually
 from tests.support.decoding import NOON, by_message, click, decode, events_of, message, outcomes, pairs
-from tests.support.registry import running_registry
+from tests.support.registry import record, running_registry
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +47,6 @@ def client(registry):
 @pytest.fixture(scope="module")
 def using(registry):
     return {"registry": {"url": registry.url}}
-
-
-def record(name, **fields):
-    return {"type": "record", "name": name, "fields": [{"name": field, "type": kind} for field, kind in fields.items()]}
 
 
 def written(serializer, value):
@@ -270,10 +266,10 @@ def test_avro_columns_hold_what_fastavro_wrote(records):
     for value in records:
         fastavro.schemaless_writer(body := io.BytesIO(), schema, value)
         bodies += [body.getvalue(), body.getvalue()[:-1], body.getvalue() + b"\0"]
-    values, misfits = ColumnReader(schema, named, [("text",), ("small",), *(("inner", name) for name in inners)]).read(
+    values, invalid = ColumnReader(schema, named, [("text",), ("small",), *(("inner", name) for name in inners)]).read(
         Packed.of(bodies)
     )
-    assert misfits == [row for row in range(len(bodies)) if row % 3]
+    assert invalid == [row for row in range(len(bodies)) if row % 3]
     for name in ("text", "small"):
         assert values.field(name).scalars().to_pylist()[::3] == [value[name] for value in records]
     for name in inners:

@@ -3,7 +3,9 @@
 import json
 from contextlib import closing
 
-from stream_rec.events import EventBatch
+import msgspec
+
+from stream_rec.events import EventBatch, Listing
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
 from stream_rec_consumers.decoder import Decoder, PlainMessage
@@ -30,6 +32,10 @@ def decode(values, settings=None, **mapping):
 
 def pairs(events):
     return list(zip(events.users.to_pylist(), events.items.to_pylist(), strict=True))
+
+
+def listings(events):
+    return [msgspec.json.decode(text, type=Listing) if text else None for text in events.listings.to_pylist()]
 
 
 def outcomes(decoded):

@@ -59,7 +59,13 @@ class JsonValues:
             self._fields[name] = JsonValues(self._text, self._members[name], below)
         return self._fields[name]
 
+    def _is_absent(self) -> bool:
+        """Whether no message has this field, as is usual for the second of two paths."""
+        return not self._spans.max(initial=0)
+
     def elements(self) -> tuple[Values, Rows]:
+        if self._is_absent():
+            return self.take(none := np.empty(0, np.intp)), none
         rows = np.empty(_find_elements(self._text, self._spans, np.empty(0, np.int64), self._spans[:0]), np.int64)
         _find_elements(self._text, self._spans, rows, spans := np.empty((len(rows), 2), np.int64))
         below = [path[1:] for path in self._paths if path and isinstance(path[0], Each)]
@@ -71,6 +77,8 @@ class JsonValues:
 
     def scalars(self, as_ids: bool = False) -> pa.Array:
         count = len(self)
+        if self._is_absent():
+            return pa.nulls(count)
         kinds, numbers = np.empty(count, np.uint8), np.empty(count, np.int64)
         size, widest = _classify(self._text, self._spans, kinds, numbers)
         if widest == _NULL:

@@ -45,4 +45,9 @@ class MixedValues:
         return together.take(pa.array(places, mask=places < 0))
 
     def objects(self) -> list[Any]:
-        return [value for _, values in self._parts for value in values.objects()]
+        by_row = {
+            row: value
+            for rows, values in self._parts
+            for row, value in zip(rows.tolist(), values.objects(), strict=True)
+        }
+        return list(map(by_row.get, range(self._count)))

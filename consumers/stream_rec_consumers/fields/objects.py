@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_rec.events.missing import CONTAINER
+from stream_rec_consumers.fields.decimals import decimal_of, decimal_text
 from stream_rec_consumers.fields.values import Rows, float_text
 
 
@@ -30,6 +31,12 @@ def bytes_text(value: bytes) -> str:
         return value.hex()
 
 
+def _object_text(value: dict[str, Any]) -> str:
+    """Only Debezium's decimal of any scale is an object that stands for one value."""
+    number = decimal_of(value.get("value"), value.get("scale")) if len(value) == 2 else None
+    return CONTAINER if number is None else decimal_text(number)
+
+
 _TEXT_OF: dict[type, Callable[[Any], str | None]] = {
     str: str,
     int: str,
@@ -39,14 +46,15 @@ _TEXT_OF: dict[type, Callable[[Any], str | None]] = {
     bytes: bytes_text,
     datetime: datetime.isoformat,
     date: date.isoformat,
-    Decimal: str,
+    Decimal: decimal_text,
+    dict: _object_text,
     UUID: str,
 }
 
 _ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), datetime: pa.timestamp("us")}
 
 
-_MISFITS = (OverflowError, pa.ArrowInvalid, pa.ArrowTypeError)
+_NOT_CONVERTIBLE = (OverflowError, pa.ArrowInvalid, pa.ArrowTypeError)
 
 
 def _texts(values: Iterable[Any]) -> pa.StringArray:
@@ -65,7 +73,7 @@ def _mixed_as_text(values: list[Any], usual: type) -> pa.StringArray:
         others[row] = None
     try:
         column = pa.array(others, _ARROW_TYPES[usual]).cast(pa.string())
-    except _MISFITS:  # an integer beyond 64 bits
+    except _NOT_CONVERTIBLE:  # an integer beyond 64 bits
         return _texts(values)
     places = np.where(is_odd, len(values) - 1 + np.cumsum(is_odd), np.arange(len(values)))
     return pa.concat_arrays([column, _texts(map(values.__getitem__, odd_rows))]).take(places)
@@ -109,7 +117,7 @@ class DictValues:
             # Arrow itself refuses what is not text, but would take a fraction for an integer.
             if usual is str or (usual in _ARROW_TYPES and set(map(type, values)) <= {usual, NoneType}):
                 return pa.array(values, _ARROW_TYPES[usual])
-        except _MISFITS:
+        except _NOT_CONVERTIBLE:
             pass
         return _mixed_as_text(values, usual)
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_rec.events.missing import BLANKS, NO_IDS
+from stream_rec.kernels.jit import lean_kernel
 from stream_rec.settings.paths import Each, Path
 from stream_rec_consumers.fields.values import Rows, Values, as_text
 from stream_rec_consumers.outcomes import Mask
@@ -115,7 +116,7 @@ def _follow(values: Values, start: Path, rests: list[Path], wanted: Mask, blanks
     column = values.scalars(as_ids=blanks is NO_IDS)
     if column.null_count == len(column):
         return NOTHING
-    return Found(column, rows).where(wanted[rows] & _present(column, blanks))
+    return Found(column, rows).where(wanted.take(rows) & _present(column, blanks))
 
 
 def _elements(values: Values, step: Each) -> tuple[Values, Rows]:
@@ -140,9 +141,9 @@ def _present(column: pa.Array, blanks: tuple[str, ...]) -> Mask:
 
 
 def _is_null_or_among(column: pa.StringArray, texts: tuple[str, ...]) -> Mask:
-    """Hashing every id is slow, so only those with the outline of one of the texts are looked up."""
-    exact, outlines = _look_up_tables(texts)
-    among = outlines[_outlines_of(column)]
+    """Hashing every id is slow, so only those with the length and first byte of one of the texts are looked up."""
+    exact, signatures = _look_up_tables(texts)
+    _match_signatures(*bytes_of(column), signatures, among := np.empty(len(column), np.bool_))
     if among.any():
         among[among] = as_mask(pc.is_in(column.filter(among), exact))
     return among | as_mask(column.is_null()) if column.null_count else among
@@ -150,16 +151,23 @@ def _is_null_or_among(column: pa.StringArray, texts: tuple[str, ...]) -> Mask:
 
 @cache
 def _look_up_tables(texts: tuple[str, ...]) -> tuple[pa.StringArray, Mask]:
-    exact = pa.array(texts)
-    return exact, np.isin(np.arange(1 << 16), _outlines_of(exact))
+    signatures = np.zeros((256, 256), np.bool_)
+    for text in map(str.encode, texts):
+        signatures[len(text) & 0xFF, text[0] if text else 0] = True
+    return pa.array(texts), signatures
 
 
-def _outlines_of(column: pa.StringArray) -> NDArray[np.uint16]:
-    """Each value's length and first byte, cut to 16 bits; 0 for an empty one."""
-    _, offset_buffer, text = column.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int32, len(column) + 1, 4 * column.offset)
-    firsts = np.frombuffer(text or b"\0", np.uint8).take(offsets[:-1], mode="clip")
-    return ((np.diff(offsets) << 8 | firsts) * (offsets[1:] > offsets[:-1])).astype(np.uint16)
+@lean_kernel
+def _match_signatures(text: NDArray[np.uint8], offsets: NDArray[np.int32], signatures: Mask, matches: Mask) -> None:
+    for row in range(len(matches)):
+        size = offsets[row + 1] - offsets[row]
+        matches[row] = signatures[size & 0xFF, text[offsets[row]] if size else 0]
+
+
+def bytes_of(column: pa.StringArray) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+    """Read-only views of a column's text and of where each value starts in it."""
+    _, offsets, text = (memoryview(buffer or b"").toreadonly() for buffer in column.buffers())
+    return np.frombuffer(text, np.uint8), np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
 
 
 def as_mask(booleans: pa.BooleanArray) -> Mask:

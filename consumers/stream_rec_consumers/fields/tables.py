@@ -1,6 +1,7 @@
 """Values that are Arrow columns: the rows of a Parquet or CSV file, or of tab-separated messages."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from stream_rec_consumers.fields.projection import parse_each, value_parser
 from stream_rec_consumers.fields.values import Rows, Values
 
 
+@lru_cache(4096)
 def plain_name(name: str) -> str:
     """Under which `User ID`, `userId` and `user_id` are one name."""
     return re.sub(r"[\W_]+", "", name).casefold()

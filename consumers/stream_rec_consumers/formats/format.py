@@ -11,7 +11,11 @@ from stream_rec.errors import StreamRecError
 from stream_rec_consumers.fields.messages import Message
 from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.fields.values import Values
+from stream_rec_consumers.formats import connect
+from stream_rec_consumers.formats.framing import foreign_framing
 from stream_rec_consumers.outcomes import Outcome, Outcomes
+
+_INTEGER_BYTES, LONG_BYTES = 4, 8
 
 
 class DecoderPaused(StreamRecError):
@@ -51,6 +55,12 @@ class Batch:
             return
         self.outcomes[row], self.bodies[row], self.errors[row] = outcome, None, detail[:200]
 
+    def name_foreign_framing(self) -> None:
+        """Replaces the parser's error where a message is framed for another kind of registry."""
+        for row in self.errors:
+            if self.outcomes[row] != Outcome.TOO_LARGE and (framing := foreign_framing(self.messages[row])):
+                self.errors[row] = framing
+
 
 class Format:
     def parse(self, batch: Batch) -> Values:
@@ -58,21 +68,22 @@ class Format:
         raise NotImplementedError
 
     def read_key(self, message: Message) -> object:
-        """Text, JSON, or an integer as Kafka's Java serializers write it."""
+        """Text, JSON, a Kafka Connect struct, or an integer as Kafka's Java serializers write it."""
         key = message.key()
         if not key:
             return None
         if key[0] in b'{"':
             try:
-                return msgspec.json.decode(key)
+                return connect.with_decimals(key) or msgspec.json.decode(key)
             except (ValueError, RecursionError):
                 return key
-        if len(key) in (4, 8) and not _is_text(key):
+        if len(key) in (_INTEGER_BYTES, LONG_BYTES) and not _is_text(key):
             return int.from_bytes(key, signed=True)
         try:
-            return key.decode()
+            text = key.decode()
         except UnicodeDecodeError:
             return key
+        return connect.struct_fields(text) or text
 
 
 def _is_text(key: bytes) -> bool:

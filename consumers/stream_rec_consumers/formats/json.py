@@ -11,6 +11,7 @@ from stream_rec_consumers.fields.mixed import MixedValues
 from stream_rec_consumers.fields.objects import DictValues, StructValues
 from stream_rec_consumers.fields.projection import STRING, object_parser, parse_each
 from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.formats import connect
 from stream_rec_consumers.formats.format import Batch, Format
 from stream_rec_consumers.outcomes import Outcome
 
@@ -25,8 +26,22 @@ class JsonFormat(Format):
         """With no `paths`, every field is built."""
         self._paths = None if paths is None else tuple(paths)
         self._decode = msgspec.json.Decoder(dict).decode if self._paths is None else object_parser(self._paths)
+        names = frozenset(tuple(step for step in path if isinstance(step, str)) for path in self._paths or ())
+        self._names: frozenset[Path] | None = None if self._paths is None else names
+        self._reads_payload = self._paths is None or any(path[:1] == (connect.PAYLOAD,) for path in names)
 
     def parse(self, batch: Batch) -> Values:
+        values = self._parse_plain(batch)
+        if not self._reads_payload or connect.DECIMAL.encode() not in batch.packed.text.tobytes():
+            return values
+        envelopes = [connect.with_decimals(body or b"", self._names) for body in batch.bodies]
+        converted = np.array([envelope is not None for envelope in envelopes])
+        if not converted.any():
+            return values
+        plain, others = np.flatnonzero(~converted), np.flatnonzero(converted)
+        return MixedValues([(plain, values.take(plain)), (others, DictValues(envelopes).take(others))], len(converted))
+
+    def _parse_plain(self, batch: Batch) -> Values:
         """Fields are picked straight from the bytes. msgspec has the last word on a message that may be broken."""
         if self._paths is None or len(batch.packed.text) > MOST_TEXT or not batch.packed.is_utf8():
             return self._as_objects(batch, np.arange(len(batch.bodies)))

@@ -1,7 +1,8 @@
-"""Listings and removals from the messages of a catalogue topic."""
+"""Item metadata and removals from the messages of a catalogue topic."""
 
 import math
 from collections import defaultdict
+from itertools import chain
 
 import msgspec
 import numpy as np
@@ -10,13 +11,15 @@ import pyarrow as pa
 from stream_rec.events import EventBatch, Kind, Listing
 from stream_rec.events.missing import CONTAINER, NO_IDS
 from stream_rec.settings.mapping import MappingSettings
-from stream_rec.settings.paths import KEY, Each, Path
+from stream_rec.settings.paths import KEY, Each
 from stream_rec.settings.source import SourceSettings
-from stream_rec_consumers.fields.search import joined
+from stream_rec_consumers.fields.search import Found, joined
 from stream_rec_consumers.fields.tables import plain_name
 from stream_rec_consumers.fields.values import Rows
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
 from stream_rec_consumers.mapping.numbers import number_or_nan
+from stream_rec_consumers.mapping.paths import readings_of, roots_of
+from stream_rec_consumers.mapping.placeholders import with_placeholder
 from stream_rec_consumers.mapping.records import Records, passes_through, shared_lists
 from stream_rec_consumers.outcomes import Mask, Outcome, settle
 
@@ -36,10 +39,20 @@ class CatalogueMapper(Mapper):
             for through in shared_lists(self.paths, list(self.paths))
             if any(passes_through(path, through) for path in self.paths["item"])
         ]
+        # A change log's delete has the row as it was before.
+        before = [
+            (*path[:at], "before", *path[at + 1 :])
+            for path in self.paths["item"]
+            for at in (0, 1)
+            if path[at : at + 1] == ("after",)
+        ]
         # A tombstone has only a key: the id itself, or an object that holds it under the value's name for it.
-        names = list(dict.fromkeys(path[-1] for path in self.paths["item"] if isinstance(path[-1], str)))
-        in_key: list[Path] = [(KEY, *envelope, name) for envelope in ((), ("payload",)) for name in names]
-        self.paths["item"] += [*in_key, (KEY,)]
+        keys = dict.fromkeys([*((KEY, path[-1]) for path in self.paths["item"] if isinstance(path[-1], str)), (KEY,)])
+        self.paths["item"] += [*before, *chain(*map(readings_of, keys))]
+        described = [path for name in ("title", "categories", "available") for path in self.paths[name]]
+        columns = {path[:at] for path in described for at in range(1, len(path))}
+        self._json_columns = columns - {root[:at] for root in roots_of(mapping) for at in range(len(root) + 1)}
+        """The values that those paths go into, which Debezium may leave out as a whole."""
         self.paths["categories"] = [
             path if isinstance(path[-1], Each) else (*path, Each()) for path in self.paths["categories"]
         ]
@@ -48,9 +61,10 @@ class CatalogueMapper(Mapper):
         outcomes = records.outcomes
         settle(outcomes, self._with_operation(records, "tm"), Outcome.NOT_AN_INSERT)
         removed = outcomes == Outcome.TOMBSTONE
-        removed[self._with_operation(records, "d")] = True
+        removed[self._with_operation(records, "d")] = removed[self._flagged_deleted(records)] = True
         outcomes[removed] = Outcome.ACCEPTED
         items = self._ids(records, "item", outcomes == 0, Outcome.NO_ITEM).first()
+        settle(outcomes, with_placeholder(items), Outcome.UNAVAILABLE_VALUE)
         listings = self._listings(records, ~removed & (outcomes == 0))
         times = self._times(records, arrivals)
 
@@ -67,31 +81,37 @@ class CatalogueMapper(Mapper):
         return events, rows
 
     def _listings(self, records: Records, wanted: Mask) -> dict[int, bytes]:
-        titles = self._texts(records, "title", wanted)
-        availability = {row: _available(text) for row, text in self._texts(records, "available", wanted).items()}
-        categories = self._categories(records, wanted)
+        titles, availability = (records.find(name, wanted).first().text() for name in ("title", "available"))
+        categories = joined(records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"])
+        columns = [records.find_at([path], wanted, NO_IDS).text() for path in self._json_columns]
+        # An item's metadata is replaced as a whole, so one that lacks a value would erase what is known.
+        for found in (titles, availability, categories, *columns):
+            settle(records.outcomes, with_placeholder(found), Outcome.UNAVAILABLE_VALUE)
+
+        title_of, availability_of, categories_of = _by_row(titles), _by_row(availability), _split(categories)
         listings = {}
-        for row in np.flatnonzero(wanted).tolist():
-            available, names = availability.get(row, True), categories.get(row, ())
+        for row in np.flatnonzero(wanted & (records.outcomes == 0)).tolist():
+            available, names = _available(availability_of.get(row, "true")), categories_of.get(row, ())
             if available is None or len(names) > MAX_CATEGORIES:
                 records.outcomes[row] = Outcome.BAD_LISTING
                 continue
-            title = titles.get(row, "").replace(CONTAINER, "")[:MAX_TITLE_CHARACTERS]
+            title = title_of.get(row, "").replace(CONTAINER, "")[:MAX_TITLE_CHARACTERS]
             listings[row] = msgspec.json.encode(Listing(title, tuple(names), available))
         return listings
 
-    def _texts(self, records: Records, name: str, wanted: Mask) -> dict[int, str]:
-        found = records.find(name, wanted).first().text()
-        return dict(zip(found.rows.tolist(), found.values.to_pylist(), strict=True))
 
-    def _categories(self, records: Records, wanted: Mask) -> dict[int, dict[str, None]]:
-        found = joined(records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"])
-        categories: dict[int, dict[str, None]] = defaultdict(dict)
-        for row, text in zip(found.rows.tolist(), found.values.to_pylist(), strict=True):
-            for part in text.split("|"):
-                if name := part.strip()[:MAX_CATEGORY_CHARACTERS]:
-                    categories[row][name] = None
-        return categories
+def _by_row(found: Found) -> dict[int, str]:
+    return dict(zip(found.rows.tolist(), found.values.to_pylist(), strict=True))
+
+
+def _split(found: Found) -> dict[int, dict[str, None]]:
+    """Each record's distinct categories, in order. One value may hold several, between pipes."""
+    categories: dict[int, dict[str, None]] = defaultdict(dict)
+    for row, text in zip(found.rows.tolist(), found.values.to_pylist(), strict=True):
+        for part in text.split("|"):
+            if name := part.strip()[:MAX_CATEGORY_CHARACTERS]:
+                categories[row][name] = None
+    return categories
 
 
 def _available(text: str) -> bool | None:

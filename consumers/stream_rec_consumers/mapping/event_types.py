@@ -42,8 +42,8 @@ class EventTypes:
         """The kind and weight of each. A type that is not learnt weighs 0."""
         encoded = names.dictionary_encode()
         meanings = np.array([self.meaning(name) for name in encoded.dictionary.to_pylist()]).reshape(-1, 2)
-        indices = encoded.indices.to_numpy()
-        return meanings[:, 0].astype(np.uint8)[indices], meanings[:, 1][indices]
+        indices = encoded.indices.to_numpy().astype(np.intp)
+        return meanings[:, 0].astype(np.uint8).take(indices), meanings[:, 1].take(indices)
 
     def meaning(self, name: str) -> tuple[Kind, float]:
         return self._remembered(name[:_LONGEST_TYPE])

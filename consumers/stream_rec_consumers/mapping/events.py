@@ -1,5 +1,6 @@
 """Clicks, erasures and merges from the messages of an event topic."""
 
+from copy import copy
 from itertools import repeat
 
 import numpy as np
@@ -17,6 +18,7 @@ from stream_rec_consumers.fields.values import Rows
 from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
+from stream_rec_consumers.mapping.merges import are_changes, with_merges
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
 from stream_rec_consumers.mapping.records import Records, costs_of, shared_lists
 from stream_rec_consumers.outcomes import Mask, Outcome, settle
@@ -24,6 +26,7 @@ from stream_rec_consumers.outcomes import Mask, Outcome, settle
 Hashes = NDArray[np.uint64]
 
 _LEAST_WEIGHT = 1e-6
+_MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT)
 _OF_EACH_EVENT = ("item", "user", "type", "time", "weight", "event_id")
 
 
@@ -31,6 +34,8 @@ class EventMapper(Mapper):
     def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str, one_of_many: bool) -> None:
         super().__init__(settings, mapping, topic)
         self.lists = shared_lists(self.paths, _OF_EACH_EVENT)
+        # Unless anonymous events are learnt under that id, there is nothing to merge.
+        self._implies_merges = mapping.merge_on_any_event and bool({*mapping.anonymous} & {*mapping.user})
         self.types = EventTypes(mapping)
         # Two tables both count their ids from 1. Topics tell those apart by name, and files by the event's user.
         self._id_seed = 0 if one_of_many else xxh3_64_intdigest(topic.encode(errors="replace"))
@@ -40,6 +45,7 @@ class EventMapper(Mapper):
         outcomes = records.outcomes
         if self.paths["operation"]:
             settle(outcomes, self._with_operation(records, "udtm"), Outcome.NOT_AN_INSERT)
+        settle(outcomes, self._flagged_deleted(records), Outcome.NOT_AN_INSERT)
         kinds, weights = self._kinds(records)
         users = self._ids(records, "user", outcomes == 0, Outcome.NO_USER).first()
         clicks = kinds == Kind.CLICK
@@ -55,7 +61,31 @@ class EventMapper(Mapper):
         rows = items.rows
         event_ids = None if hashes is None else _event_ids(records, hashes, items)
         weights32 = weights[rows].astype(np.float32)
-        return EventBatch(users.at(rows), items.values, times[rows], weights32, kinds[rows], None, event_ids), rows
+        events = EventBatch(users.at(rows), items.values, times[rows], weights32, kinds[rows], None, event_ids)
+        if not self._implies_merges:
+            return events, rows
+        merges, merge_rows = self._implied_merges(records, kinds, arrivals)
+        outcomes[merge_rows] = Outcome.ACCEPTED
+        return with_merges(events, rows, merges, merge_rows)
+
+    def _implied_merges(
+        self, records: Records, kinds: NDArray[np.uint8], arrivals: ArrivalTimes | None
+    ) -> tuple[EventBatch, Rows]:
+        """A merge for each event, learnt or ignored, that holds a user's id and a new anonymous one."""
+        explicit = (kinds != Kind.CLICK) & (records.outcomes == 0)
+        trial = copy(records)
+        wanted = np.isin(records.outcomes, _MAY_IMPLY_A_MERGE) & ~explicit
+        trial.outcomes = np.where(wanted, Outcome.ACCEPTED, Outcome.NOTHING_TO_MERGE).astype(np.uint8)
+        users = self._ids(trial, "user", wanted, Outcome.NO_USER).first()
+        anonymous = self._anonymous_ids(trial, np.full_like(kinds, Kind.MERGE), users)
+        times = self._times(trial, arrivals)
+        anonymous = anonymous.where(trial.outcomes[anonymous.rows] == 0)
+        anonymous = anonymous.where(
+            are_changes(anonymous.values, users.at(anonymous.rows), explicit.cumsum()[anonymous.rows])
+        )
+        rows = anonymous.rows
+        weights, merges = np.ones(len(rows), np.float32), np.full(len(rows), Kind.MERGE, np.uint8)
+        return EventBatch(users.at(rows), anonymous.values, times[rows], weights, merges), rows
 
     def _kinds(self, records: Records) -> tuple[NDArray[np.uint8], Floats]:
         count = len(records)
@@ -100,9 +130,12 @@ class EventMapper(Mapper):
         if len(rounded := without_exponents(found)[1]):  # many events share a rounded id
             found = found.where(~np.isin(np.arange(len(found)), rounded))
         ids = found.values
+        if self.paths["event_source"] and (producers := records.find("event_source", wanted, NO_IDS).first().text()):
+            of_ids = producers.values.take(pc.index_in(pa.array(found.rows), pa.array(producers.rows)))
+            ids = pc.coalesce(pc.binary_join_element_wise(ids, of_ids, "\0"), ids)
         if self._ids_are_per_user:
             ids = pc.binary_join_element_wise(ids, users.at(found.rows), "\0")
-        texts = ids.view(pa.binary()).to_numpy(zero_copy_only=False).tolist()
+        texts = ids.view(pa.binary()).to_numpy(zero_copy_only=False)
         hashes = np.fromiter(map(xxh3_64_intdigest, texts, repeat(self._id_seed)), np.uint64, len(texts))
         return found.spread(np.maximum(hashes, SAME_MESSAGE + 1), len(records), 0)
 

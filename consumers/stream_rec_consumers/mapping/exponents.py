@@ -7,19 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from stream_rec_consumers.fields.search import Found, as_mask
+from stream_rec_consumers.fields.search import Found, as_mask, bytes_of
 from stream_rec_consumers.fields.values import EXACT_FLOATS, Rows
 
 # Only a plus, or a point and Java's exponents from 7 up, tell a number from a hexadecimal id such as 12e4567.
 _EXPONENT = r"^-?[0-9](([.,][0-9]{1,40})?[eE]\+[0-9]{1,3}|\.[0-9]{1,40}[eE]([7-9]|[1-9][0-9]))$"
 _WHOLE_FROM_R = re.compile(r"\de\+05")
 """R writes 100000 as 1e+05, and no program rounds so short a number in this spelling."""
+_MAY_BE_SECOND = np.isin(np.arange(256), list(b".,eE"))
 _NONE = np.empty(0, np.intp)
 
 
 def without_exponents(ids: Found) -> tuple[Found, Rows]:
     """The ids with those that still have all their digits as integers, and the places of the rounded ones."""
-    if not len(places := _with_exponent(ids.values)):
+    if not ids or not len(places := _with_exponent(ids.values)):
         return ids, _NONE
     spelled = ids.values.take(places).dictionary_encode()
     integers = pa.array(map(_integer, spelled.dictionary.to_pylist()), pa.string()).take(spelled.indices)
@@ -31,13 +32,12 @@ def without_exponents(ids: Found) -> tuple[Found, Rows]:
 
 def _with_exponent(ids: pa.StringArray) -> Rows:
     """A regular expression on every id is slow, so it sees only those whose second byte could follow one digit."""
-    _, offset_buffer, buffer = ids.buffers()
-    text = bytes(buffer or b"")
-    if b"+" not in text and b"." not in text:
+    text, offsets = bytes_of(ids)
+    used = text[offsets[0] : offsets[-1]].tobytes()
+    if b"+" not in used and b"." not in used:
         return _NONE
-    starts = np.frombuffer(offset_buffer, np.int32, len(ids), 4 * ids.offset)
-    firsts, seconds = (np.frombuffer(text, np.uint8).take(starts + at, mode="clip") for at in (0, 1))
-    places = np.flatnonzero(np.isin(seconds, list(b".,eE")) | (firsts == ord("-")))
+    firsts, seconds = (text.take(offsets[:-1] + at, mode="clip") for at in (0, 1))
+    places = np.flatnonzero(_MAY_BE_SECOND[seconds] | (firsts == ord("-")))
     return places[as_mask(pc.match_substring_regex(ids.take(places), _EXPONENT))]
 
 

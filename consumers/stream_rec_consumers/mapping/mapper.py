@@ -25,6 +25,8 @@ from stream_rec_consumers.outcomes import FIRST_REJECTION, Decoded, Mask, Outcom
 
 log = logging.getLogger(__name__)
 
+_SECONDS_A_DAY = 86_400
+
 Times = NDArray[np.int64]
 ArrivalTimes = Callable[[Rows], Times]
 
@@ -73,14 +75,19 @@ class Mapper(ABC):
         return ids
 
     def _with_operation(self, records: Records, operations: str) -> Rows:
-        """The messages of a change log whose operation is one of these letters."""
-        found = records.find("operation", records.outcomes == 0).first().text()
-        return found.rows[as_mask(pc.match_substring_regex(found.values, f"^[{operations}]$"))] if found else found.rows
+        """The records of a change log whose operation is one of these letters."""
+        return _matching(records, "operation", f"[{operations}]")
+
+    def _flagged_deleted(self, records: Records) -> Rows:
+        return _matching(records, "deleted", "(?i)true|t|yes|1")
 
     def _times(self, records: Records, arrivals: ArrivalTimes | None) -> Times:
         outcomes = records.outcomes
         found = records.find("time", outcomes == 0).first()
         read = as_milliseconds(found.values, self.time_formats)
+        if self.paths["operation"] and self.mapping.time_format == "auto":
+            # Connect sends a date as a number of days, which has been read as seconds on the first day of 1970.
+            read = np.where((read > 0) & (read < _SECONDS_A_DAY * 1000), read * _SECONDS_A_DAY, read)
         unreadable = np.isnan(read)
         settle(outcomes, found.rows[unreadable], Outcome.BAD_TIME)
         times = found.spread(np.where(unreadable, 0, read).astype(np.int64), len(outcomes), NO_TIME)
@@ -89,6 +96,11 @@ class Mapper(ABC):
             arrived = arrivals(records.origins[timeless])
             times[timeless] = np.where(arrived > 0, arrived, times[timeless])
         return times
+
+
+def _matching(records: Records, name: str, pattern: str) -> Rows:
+    found = records.find(name, records.outcomes == 0).first().text()
+    return found.rows[as_mask(pc.match_substring_regex(found.values, f"^({pattern})$"))] if found else found.rows
 
 
 def _explanations(settings: SourceSettings, mapping: MappingSettings) -> dict[Outcome, str]:
@@ -105,6 +117,7 @@ def _explanations(settings: SourceSettings, mapping: MappingSettings) -> dict[Ou
         Outcome.ID_TOO_LONG: f"an id is over {MAX_ID_BYTES} bytes",
         Outcome.TOO_MANY_ITEMS: f"it has over source.max_items_per_message ({settings.max_items_per_message}) items",
         Outcome.ROUNDED_ID: "an id has lost digits, as 1.23457E+11 has in a spreadsheet; export ids as text",
+        Outcome.UNAVAILABLE_VALUE: "Debezium left out a long value; give the table REPLICA IDENTITY FULL",
         Outcome.BAD_TIME: f"the value {at(mapping.time)} is not a time; time_format reads other spellings",
         Outcome.BAD_WEIGHT: f"the value {at(mapping.weight)} is not a number, or has two readings, like 1,234",
         Outcome.BAD_LISTING: f"the value {at(mapping.available)} is neither yes nor no, or it has too many categories",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain, groupby
 
 import numpy as np
@@ -19,6 +20,7 @@ from stream_rec_consumers.outcomes import Mask, Outcome, Outcomes
 _USUAL_VALUE_BYTES = 128
 
 
+@lru_cache(4096)
 def passes_through(path: Path, through: Path) -> bool:
     """Whether `path` reads elements of the list `through`. A filter's elements are among those of `[]`."""
     if not through or path[: len(through)] == through:

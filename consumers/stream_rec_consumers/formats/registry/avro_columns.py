@@ -50,6 +50,8 @@ class ColumnReader:
         if schema.get("name") in inside or len(self._steps) > _MOST_STEPS:
             raise NeedsObjects
         if kind in ("record", "error"):
+            if path in self._paths and any(field["name"] == "scale" for field in schema["fields"]):
+                raise NeedsObjects  # Debezium's decimal of any scale
             for field in schema["fields"]:
                 self._compile(
                     field["type"], None if path is None else (*path, field["name"]), inside | {schema["name"]}
@@ -84,12 +86,11 @@ class ColumnReader:
     def _column_for(self, schema: dict[str, Any], path: Path | None) -> int:
         if path is None:
             return _SKIPPED
-        if not path or path in self._columns or schema["type"] == "fixed":
+        if not path or self._columns.setdefault(path, schema) != schema or schema["type"] == "fixed":
             raise NeedsObjects
         if schema.get("logicalType") in ("decimal", "date"):
             raise NeedsObjects
-        self._columns[path] = schema
-        return len(self._columns) - 1
+        return list(self._columns).index(path)  # the records of a union may share a field
 
     def read(self, bodies: Packed) -> tuple[Values, list[int]]:
         """The values, and the rows that do not fit the schema."""

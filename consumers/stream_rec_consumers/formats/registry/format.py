@@ -1,25 +1,25 @@
 """Sorts a batch by the schema that each message names, and has each group parsed in its own way."""
 
 from functools import lru_cache
-from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.messages import Message, PlainMessage, headers_of
 from stream_rec_consumers.fields.mixed import MixedValues
+from stream_rec_consumers.fields.projection import parse_each
 from stream_rec_consumers.fields.values import Rows, Values
-from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.format import LONG_BYTES, Batch, DecoderPaused, Format
 from stream_rec_consumers.formats.json import JsonFormat
 from stream_rec_consumers.formats.registry.avro import AvroFormat
 from stream_rec_consumers.formats.registry.protobuf import ProtobufFormat
-from stream_rec_consumers.formats.registry.schemas import Described, Schemas
+from stream_rec_consumers.formats.registry.schemas import LARGEST_ID, RegisteredSchema, Schemas, name_of
 from stream_rec_consumers.outcomes import Outcome
 
 _FRAME_BYTES = {0: 5, 1: 17}
 """By first byte: an id follows 0, and a GUID follows 1."""
-_LARGEST_ID = b"\0\x7f\xff\xff\xff"
 
 
 class RegistryFormat(Format):
@@ -36,8 +36,8 @@ class RegistryFormat(Format):
         for frame, rows in _groups(batch.bodies).items():
             whole = len(rows) == len(batch.bodies)
             bodies = batch.bodies if whole else list(map(batch.bodies.__getitem__, rows.tolist()))
-            if frame:
-                bodies = [body and body[len(frame) :] for body in bodies]
+            if start := len(frame):
+                bodies = [body and body[start:] for body in bodies]
             group = Batch((), bodies, batch.outcomes[rows])
             if (values := self._parse_group(group, frame)) is not None:
                 parts.append((rows, values))
@@ -50,11 +50,11 @@ class RegistryFormat(Format):
     def _parse_group(self, group: Batch, frame: bytes) -> Values | None:
         if not frame:
             return self._plain.parse(group)
-        if len(frame) < _FRAME_BYTES[frame[0]] or (not frame[0] and frame > _LARGEST_ID):
+        if not _names_a_schema(frame):
             outcome, detail = Outcome.MALFORMED, "it starts like a Schema Registry message, but names no schema"
-        elif self._schemas.get(frame) is None:
-            outcome, detail = Outcome.UNKNOWN_SCHEMA, f"the registry has no schema {_name_of(frame)}"
-        elif isinstance(format := self._format_of(frame, self._paths is None), str):
+        elif isinstance(schema := self._schemas.get(frame), str):
+            outcome, detail = Outcome.UNKNOWN_SCHEMA, schema
+        elif isinstance(format := self._format_of(frame, "value"), str):
             outcome, detail = Outcome.UNKNOWN_SCHEMA, format
         else:
             return format.parse(group)
@@ -62,29 +62,51 @@ class RegistryFormat(Format):
             group.refuse(row, outcome, detail)
         return None
 
-    def _build(self, frame: bytes, every_field: bool) -> Format | str:
-        """The format, or why there is none."""
-        schema = self._schemas.get(frame)
-        assert schema
+    def _build(self, frame: bytes, part: str) -> Format | str:
+        """The format of a schema that has been fetched, or why there is none."""
+        schema = self._schemas.get(frame, part)
+        assert isinstance(schema, RegisteredSchema)
         try:
-            return _format_for(schema, None if every_field else self._paths)
+            return _format_for(schema, self._paths if part == "value" else None)
+        except DecoderPaused:
+            raise
         except Exception as error:  # each schema language's library has errors of its own
-            return f"schema {_name_of(frame)} cannot be used: {error}"
+            return f"schema {name_of(frame)} cannot be used: {error}"
 
     def read_key(self, message: Message) -> object:
-        key = (headers_of(message).get("__key_schema_id") or b"") + (message.key() or b"")
+        header = headers_of(message).get("__key_schema_id") or b""
+        key = header + (message.key() or b"")
         frame = _frame_of(key)
-        # An integer from Java's LongSerializer starts with 0 too, and reads as the id 0, which no schema has.
-        if frame and len(key) > len(frame) and any(frame) and self._schemas.get(frame):
-            format = self._format_of(frame, True)
-            if isinstance(format, Format):
-                body = PlainMessage(key[len(frame) :])
-                parsed: list[Any] = format.parse(Batch.of([body], len(key))).objects()
-                return parsed[0] if parsed[0] is not None else super().read_key(PlainMessage(None, body.body))
+        body = key[len(frame) :]
+        # Schemas count from 1. The id 0 is the start of a small integer from Java's LongSerializer.
+        framed = body and any(frame) and _names_a_schema(frame)
+        if framed and isinstance(schema := self._schemas.get(frame, "key"), RegisteredSchema):
+            is_long = not header and len(key) == LONG_BYTES and not self._is_of_keys(schema, frame, message)
+            if not is_long and (parsed := self._parse_key(schema, frame, body)) is not None:
+                return parsed
         return super().read_key(message)
 
+    def _is_of_keys(self, schema: RegisteredSchema, frame: bytes, message: Message) -> bool:
+        """Whether this topic's keys may have the schema. A Java Long from 2^24 up starts like a schema's id."""
+        if not schema.subjects:
+            return frame != _frame_of(message.value())
+        # A mirrored topic has a prefix that its subject lacks, and a subject may be named after a record.
+        own = f".{self._schemas.topic}-key"
+        return any(own.endswith(f".{name}") or not name.endswith(("-key", "-value")) for name in schema.subjects)
 
-def _format_for(schema: Described, paths: list[Path] | None) -> Format:
+    def _parse_key(self, schema: RegisteredSchema, frame: bytes, body: bytes) -> object:
+        """None if it does not fit the schema."""
+        if schema.kind == "JSON":  # a key, unlike a value, need not be an object
+            return parse_each(msgspec.json.decode, [body])[0][0]
+        format = self._format_of(frame, "key")
+        return None if isinstance(format, str) else format.parse(Batch.of([PlainMessage(body)], len(body))).objects()[0]
+
+
+def _names_a_schema(frame: bytes) -> bool:
+    return len(frame) == _FRAME_BYTES[frame[0]] and (frame[0] == 1 or frame <= LARGEST_ID)
+
+
+def _format_for(schema: RegisteredSchema, paths: list[Path] | None) -> Format:
     if schema.kind == "JSON":
         return JsonFormat(paths)
     return ProtobufFormat(schema) if schema.kind == "PROTOBUF" else AvroFormat(schema, paths)
@@ -114,7 +136,3 @@ def _groups(bodies: list[bytes | None]) -> dict[bytes, Rows]:
 
 def _frame_of(body: bytes | None) -> bytes:
     return body[: _FRAME_BYTES.get(body[0], 0)] if body else b""
-
-
-def _name_of(frame: bytes) -> str:
-    return frame[1:].hex() if frame[0] else str(int.from_bytes(frame[1:]))

@@ -1,24 +1,23 @@
 """Protobuf, read with the descriptors that the registry holds, so that no generated code is needed."""
 
-from base64 import b64decode
 from collections.abc import Callable
 from functools import lru_cache
 from io import BytesIO
 from operator import attrgetter
 from typing import Any
 
-import confluent_kafka.schema_registry.protobuf  # noqa: F401  Loads the types that schemas import with no reference.
 import pyarrow as pa
 from confluent_kafka.schema_registry.serde import SchemaId
-from google.protobuf import descriptor_pool
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from stream_rec.settings.paths import RECORD_NAME
+from stream_rec_consumers.fields.decimals import decimal_of
 from stream_rec_consumers.fields.objects import DictValues
 from stream_rec_consumers.fields.values import Values, map_surviving
 from stream_rec_consumers.formats.format import Batch, Format
-from stream_rec_consumers.formats.registry.schemas import Described
+from stream_rec_consumers.formats.registry import descriptors
+from stream_rec_consumers.formats.registry.schemas import RegisteredSchema
 from stream_rec_consumers.outcomes import Outcome
 
 _FIRST_MESSAGE = b"\0"
@@ -28,29 +27,16 @@ _UNSET = object()
 
 
 class ProtobufFormat(Format):
-    def __init__(self, schema: Described) -> None:
-        self._pool = descriptor_pool.DescriptorPool()
-        self._added: set[str] = set()
-        for name, text in [*schema.references.items(), ("<message>", schema.text)]:
-            self._file = FileDescriptorProto.FromString(b64decode(text))
-            self._file.name = name
-            self._add(self._file)
+    def __init__(self, schema: RegisteredSchema) -> None:
+        self._pool, self._file = descriptors.load(schema)
         self._classes: dict[tuple[int, ...], Any] = {}
-
-    def _add(self, file: Any) -> None:
-        for name in file.dependency:
-            if name not in self._added:
-                self._add(FileDescriptorProto.FromString(descriptor_pool.Default().FindFileByName(name).serialized_pb))
-        if file.name not in self._added:
-            self._added.add(file.name)
-            self._pool.Add(file)
 
     def parse(self, batch: Batch) -> Values:
         # What bytes that are not Protobuf make these libraries raise is not a closed list.
         objects, failures = map_surviving(self._read, batch.bodies, (Exception,))
         for row in failures:
             batch.refuse(row, Outcome.MALFORMED, "it does not fit its Protobuf schema")
-        return _MessageValues(objects)
+        return _ProtobufValues(objects)
 
     def _read(self, body: bytes) -> object:
         indexes, payload = _split(body)
@@ -75,7 +61,7 @@ def _split(body: bytes) -> tuple[tuple[int, ...], bytes]:
     return tuple(schema_id.message_indexes or ()), payload
 
 
-class _MessageValues(DictValues):
+class _ProtobufValues(DictValues):
     """Converts only the fields that are asked for."""
 
     def _get(self, name: str) -> list[Any]:
@@ -94,6 +80,8 @@ class _MessageValues(DictValues):
 def _getter(kind: Any, name: str) -> Callable[[Any], Any]:
     if kind is dict:
         return lambda entries: entries.get(name)
+    if name == RECORD_NAME and issubclass(kind, Message):
+        return lambda _: kind.DESCRIPTOR.name
     field = kind.DESCRIPTOR.fields_by_name.get(name) if issubclass(kind, Message) else None
     if field is None:
         return lambda _: None
@@ -130,10 +118,16 @@ def _converter(field: Any) -> Callable[[Any], Any]:
 
 
 def _unwrapped(message: Any) -> Any:
-    """The well-known types stand for plain values."""
+    """The well-known types, and Confluent's and Debezium's decimals, stand for plain values."""
+    name = message.DESCRIPTOR.full_name
+    if name.endswith(("confluent.type.Decimal", ".VariableScaleDecimal")):
+        return decimal_of(getattr(message, "value", None), getattr(message, "scale", None))
+    if name == "google.type.Date":
+        return f"{message.year:04}-{message.month:02}-{message.day:02}"
+    if name == "google.type.Decimal":
+        return message.value
     if not _is_well_known(message):
         return message
-    name = message.DESCRIPTOR.full_name
     if name == "google.protobuf.Timestamp":
         return message.seconds * 1000 + message.nanos // 10**6
     if name == "google.protobuf.Value":
