@@ -50,6 +50,8 @@ class Clients:
 
     def __init__(self, servers: str, settings: KafkaSettings) -> None:
         self.servers = servers
+        self.all_brokers_were_down = False
+        """Set when a client has lost every connection. Whoever acts on it clears it."""
         self._given = {name: value.get_secret_value() for name, value in settings.properties.items()}
         secrets = (value for name, value in self._given.items() if value and _SECRET_NAME.search(name))
         self._secrets = sorted(secrets, key=len, reverse=True)
@@ -78,7 +80,7 @@ class Clients:
             "reconnect.backoff.max.ms": max(_LONGEST_RECONNECT_MS, self.given_number("reconnect.backoff.ms", 0)),
             "socket.keepalive.enable": True,
             "logger": self,
-            "error_cb": self._report_failed_login,
+            "error_cb": self._note_error,
         }
         try:
             return kind({**common, **defaults, **self._given, **self._login, **fixed})
@@ -98,7 +100,8 @@ class Clients:
         """librdkafka's own log repeats every failed attempt, so it shows only with the `debug` property."""
         log.log(logging.INFO if "debug" in self._given else logging.DEBUG, "%s", self.explain(template % values))
 
-    def _report_failed_login(self, error: KafkaError) -> None:
+    def _note_error(self, error: KafkaError) -> None:
+        self.all_brokers_were_down |= error.code() == KafkaError._ALL_BROKERS_DOWN
         if is_login_failure(error):
             self._failed_logins.report(InputError(self.explain(error)))
 

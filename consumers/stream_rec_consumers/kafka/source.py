@@ -77,6 +77,9 @@ class KafkaSource:
                 return self._after_dead_letters(self._held, left)
             for event in self._reader.read(left):
                 self._handle_error(event)
+            if self._clients.all_brokers_were_down:  # a refresh would tell only when it timed out
+                self._clients.all_brokers_were_down, self._refresher.latest = False, None
+                self._refresher.request()
             if any(each.invalid_since is not None for each in self._reader.partitions.values()):
                 self._refresher.request()
             if time.monotonic() >= deadline:
