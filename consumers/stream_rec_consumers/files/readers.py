@@ -90,7 +90,7 @@ def _lines(file: Input) -> Iterator[list[bytes]]:
 
 
 def _objects(database: DuckDBPyConnection, file: Input, layout: str) -> Iterator[list[bytes]]:
-    options = {"format": layout, "compression": file.compression or "none", "hive_partitioning": False}
+    options = {"format": layout, "compression": file.compression or "uncompressed", "hive_partitioning": False}
     for batch in database.sql(f"FROM {_call('read_json_objects', file, options)}").to_arrow_reader(_FEW_ROWS):
         yield batch.column(0).cast(pa.binary()).fill_null(b"null").to_pylist()
 
@@ -118,7 +118,10 @@ class _Table:
         options: dict[str, Any] = {"auto_detect": False, "header": False, "hive_partitioning": False}
         options |= {"columns": dict.fromkeys(header.names, "VARCHAR"), "skip": header.lines, "delim": header.separator}
         options |= {"quote": quote, "escape": quote, "store_rejects": True}
-        options |= {"compression": self._file.compression or "none", "max_line_size": settings.max_message_bytes}
+        options |= {
+            "compression": self._file.compression or "uncompressed",
+            "max_line_size": settings.max_message_bytes,
+        }
         folders = [(name, value) for name, value in self._file.folders.items() if name not in header.names]
         constants = "".join(f", {_literal(value)} AS {_quoted(name)}" for name, value in folders)
         return f"(SELECT *{constants} FROM {_call('read_csv', self._file, options)})"
