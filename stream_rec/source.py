@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 Position = dict[str, Any]
 """How far the sources have been read, as JSON. A source changes its own keys and keeps the others'.
 
-Shared keys: `offsets` is {topic: {partition: next offset}}; `history_end` is the time in ms where files ended.
+Shared keys: `offsets` is {topic: {partition: next offset}}; `history_end` is the time in ms where files ended;
+`topic_span` is the first and the last time of the clicks from topics.
 """
 
 

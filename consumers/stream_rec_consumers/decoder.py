@@ -8,17 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stream_rec.errors import InputError
+from stream_rec.inspection import InspectedSource
 from stream_rec.settings.paths import Path
 from stream_rec.settings.source import RegistrySettings, SourceSettings
-from stream_rec_consumers.diagnosis import SAMPLE_SIZE, Watchman
+from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, SAMPLE_BYTES, SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMessage
 from stream_rec_consumers.fields.values import Rows, Values
 from stream_rec_consumers.formats.format import Batch, DecoderPaused, Format
 from stream_rec_consumers.formats.json import JsonFormat
 from stream_rec_consumers.formats.tsv import TsvFormat
-from stream_rec_consumers.mapping.mapper import Times
+from stream_rec_consumers.mapping.mapper import Mapper, Times
 from stream_rec_consumers.mapping.roles import mapper_for
 from stream_rec_consumers.outcomes import Decoded, Outcomes
+from stream_rec_consumers.suggestions.suggest import unmapped, usable
 
 if TYPE_CHECKING:
     from stream_rec_consumers.formats.registry.schemas import Schemas
@@ -26,37 +28,78 @@ if TYPE_CHECKING:
 __all__ = ["Decoded", "Decoder", "DecoderPaused", "Message", "PlainMessage"]
 
 FORMATS = {"json": JsonFormat, "tsv": TsvFormat}
+_EVIDENCE_ON_RESUMING = 20
 
 
 class Decoder:
     """For one thread. A call has a fixed cost, so give it thousands of messages when there are that many."""
 
-    def __init__(self, settings: SourceSettings, topic: str, *, one_of_many: bool = False) -> None:
-        self._max_bytes = settings.max_message_bytes
-        self._schemas = _connect(settings.registry, topic) if settings.registry.url else None
-        self._mapper = mapper_for(settings, settings.mapping_for(topic), topic, one_of_many)
-        self._format = self._format_for(self._mapper.mapping.format, chain.from_iterable(self._mapper.paths.values()))
-        self._watchman = Watchman(self._mapper)
+    def __init__(self, settings: SourceSettings, topic: str, *, resumed: bool = False) -> None:
+        """A `resumed` topic has been learnt from before, so its next few messages alone do not stop it."""
+        self._mapper = mapper_for(settings, settings.mapping_for(topic), topic)
+        self._parser = MessageParser(self._mapper, chain(*self._mapper.paths.values()))
+        self._monitor = AcceptanceMonitor(self._mapper, is_file=False)
+        self._evidence = _EVIDENCE_ON_RESUMING if resumed else 1
+        self._first: list[Message] | None = []
+        """The first messages, until there are enough to judge the mapping by."""
+        self._first_bytes = 0
+        self._inspected = isinstance(settings, InspectedSource)
+        if isinstance(settings, InspectedSource):
+            sample = partial(self._parser.sample, self._first)
+            settings.offer(topic, partial(diagnose, self._mapper, sample, is_file=False))
 
     def decode(self, messages: Sequence[Message]) -> Decoded:
-        """Blocks while a new schema is fetched, and raises DecoderPaused if that fails."""
-        batch, values = self._parse(messages, self._format)
+        """Blocks while a new schema is fetched, and raises DecoderPaused if that fails.
+
+        Raises InputError if most of the first messages hold event types, times or returns that are not mapped.
+        """
+        batch, values = self._parser.parse(messages)
         decoded = self._mapper.map(values, batch.outcomes, batch.errors, partial(_arrival_times, messages))
-        self._watchman.observe(decoded, partial(self._sample, messages[:SAMPLE_SIZE]))
+        if self._inspected:
+            self._keep(messages, CHECK_SAMPLE_SIZE)
+            return decoded
+        if self._first is not None and len(rows := np.flatnonzero(usable(decoded.outcomes))):
+            enough = self._keep([messages[row] for row in rows[:SAMPLE_SIZE].tolist()], SAMPLE_SIZE)
+            judged = enough or len(self._first) >= self._evidence
+            sample = partial(self._parser.sample, self._first)
+            if judged and (problem := unmapped(self._mapper, sample, is_file=False)):
+                raise InputError(problem)
+            self._first = None if enough else self._first
+        self._monitor.observe(decoded, partial(self._parser.sample, messages[:SAMPLE_SIZE]))
         return decoded
 
     def conclude(self) -> None:
         """No message will follow: warns now if the few that came were of no use."""
-        self._watchman.conclude()
+        self._monitor.conclude()
 
-    def _parse(self, messages: Sequence[Message], format: Format) -> tuple[Batch, Values]:
-        batch = Batch.of(messages, self._max_bytes)
+    def _keep(self, messages: Sequence[Message], most: int) -> bool:
+        """Adds to the first messages, and says whether they are enough."""
+        assert self._first is not None
+        for message in messages:
+            if len(self._first) < most and self._first_bytes < SAMPLE_BYTES:
+                self._first.append(message)
+                self._first_bytes += len(message.value() or b"")
+        return len(self._first) >= most or self._first_bytes >= SAMPLE_BYTES
+
+
+class MessageParser:
+    """Turns messages into values, of which only those at `paths` are sure to be built."""
+
+    def __init__(self, mapper: Mapper, paths: Iterable[Path]) -> None:
+        settings = mapper.settings
+        self._max_bytes = settings.max_message_bytes
+        self._schemas = _connect(settings.registry, mapper.topic) if settings.registry.url else None
+        self._format = self._format_for(mapper.mapping.format, paths)
+
+    def parse(self, messages: Sequence[Message], format: Format | None = None) -> tuple[Batch, Values]:
+        batch, format = Batch.of(messages, self._max_bytes), format or self._format
         bodies = format.parse(batch)
         batch.name_foreign_framing()
         return batch, MessageValues(bodies, messages, format.read_key, np.arange(len(messages)))
 
-    def _sample(self, messages: Sequence[Message], format: str) -> tuple[Values, Outcomes]:
-        batch, values = self._parse(messages, self._format_for(format, None))
+    def sample(self, messages: Sequence[Message], format: str) -> tuple[Values, Outcomes]:
+        """Builds all their fields, reading them in the named format."""
+        batch, values = self.parse(messages, self._format_for(format, None))
         return values, batch.outcomes
 
     def _format_for(self, name: str, paths: Iterable[Path] | None) -> Format:

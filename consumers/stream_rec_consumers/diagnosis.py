@@ -1,45 +1,44 @@
-"""Says loudly when next to nothing of a topic is learnt, with what was found and what was wanted."""
+"""Says what was found in a topic and what was wanted: on request, and unasked when next to nothing is learnt."""
 
 import json
 import logging
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 import numpy as np
 
+from stream_rec.inspection import Diagnosis
 from stream_rec.process.logs import printable
-from stream_rec_consumers.fields.search import find
-from stream_rec_consumers.fields.values import Values
-from stream_rec_consumers.mapping.events import EventMapper
 from stream_rec_consumers.mapping.mapper import Mapper
-from stream_rec_consumers.outcomes import Decoded, Outcome, Outcomes
-from stream_rec_consumers.suggestions import Sample, overlooked, suggest
+from stream_rec_consumers.outcomes import Decoded, Outcome
+from stream_rec_consumers.suggestions.guess import Guess, as_flags
+from stream_rec_consumers.suggestions.sample import Sample, fields_of
+from stream_rec_consumers.suggestions.suggest import suggest, type_counts, unmapped
 
 log = logging.getLogger(__name__)
 
 SAMPLE_SIZE = 200
+"""Messages that a running sidecar looks into."""
+CHECK_SAMPLE_SIZE = 10_000
+SAMPLE_BYTES = 8 << 20
+"""A sample of large messages has fewer."""
 _LEAST_SHARE_ACCEPTED = 0.02
 _FIRST_WINDOW, _WINDOW = 20, 1000
 _SECONDS_BETWEEN_WARNINGS = 300
 _MOST_SHOWN = 40
-_DEEPEST_SHOWN = 6
 _LONGEST_SHOWN = 80
 
-_TYPE_NAMES = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "object", type(None): "null"}
 
+class AcceptanceMonitor:
+    """Warns when nearly all of a topic's recent messages, or of a whole file's, are rejected or ignored."""
 
-class Watchman:
-    def __init__(self, mapper: Mapper) -> None:
-        self._mapper = mapper
+    def __init__(self, mapper: Mapper, *, is_file: bool) -> None:
+        self._mapper, self._is_file = mapper, is_file
         self._counts = np.zeros(max(Outcome) + 1, np.int64)
         self._sample: Sample | None = None
         self._window = _FIRST_WINDOW
         self._quiet_until = 0.0
         self._explain = mapper.settings.explain
-        self._left_to_look_at = SAMPLE_SIZE if isinstance(mapper, EventMapper) else 0
 
     def observe(self, decoded: Decoded, sample: Sample) -> None:
         if decoded.outcomes.any():
@@ -48,86 +47,64 @@ class Watchman:
         else:
             self._counts[Outcome.ACCEPTED] += len(decoded.outcomes)
         if self._explain and len(decoded.outcomes):
-            self._explain, self._quiet_until = False, time.monotonic() + _SECONDS_BETWEEN_WARNINGS
-            self._say(logging.INFO, sample)
-        if self._left_to_look_at > 0 and len(decoded.events):
-            self._left_to_look_at -= max(len(decoded.outcomes), _FIRST_WINDOW)
-            self._name_overlooked_fields(sample)
-        if self._counts.sum() >= self._window:
-            self.conclude()
+            self._explain = False
+            self._log(logging.INFO, sample)
+        if self._counts.sum() >= self._window and not self._is_file:
+            self._judge()
 
     def conclude(self) -> None:
-        """Judges the messages since the last judgement."""
+        """No message will follow. The few after a window that went well are not judged alone."""
+        if self._window == _FIRST_WINDOW:
+            self._judge()
+
+    def _judge(self) -> None:
         counts, self._counts = self._counts, np.zeros_like(self._counts)
         sample, self._sample = self._sample, None
         if not sample or counts[Outcome.ACCEPTED] >= _LEAST_SHARE_ACCEPTED * counts.sum():
             self._window = _WINDOW
         elif time.monotonic() >= self._quiet_until:
-            self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
             reasons = ", ".join(f"{counts[outcome]} {outcome.name.lower()}" for outcome in Outcome if counts[outcome])
             log.warning("%s: nearly all messages are rejected or ignored (%s)", self._mapper.topic, reasons)
-            self._say(logging.WARNING, sample)
+            self._log(logging.WARNING, sample)
 
-    def _name_overlooked_fields(self, sample: Sample) -> None:
-        messages, outcomes = sample(self._mapper.mapping.format)
-        for line in overlooked(self._mapper, messages, outcomes, _fields_of(messages)):
-            self._left_to_look_at = 0
-            log.warning("%s: %s", self._mapper.topic, line)
+    def _log(self, level: int, sample: Sample) -> None:
+        self._quiet_until = time.monotonic() + _SECONDS_BETWEEN_WARNINGS
+        diagnosis = diagnose(self._mapper, sample, is_file=self._is_file)
+        lines, suggestion = diagnosis.notes, diagnosis.suggestion
+        if suggestion and (suggestion.problem is None or suggestion.types):
+            lines.append(f"try: {as_flags(suggestion.mapping) or 'no mapping at all, since the default one fits'}")
+        for line in lines:
+            log.log(level, "%s: %s", self._mapper.topic, printable(line))
 
-    def _say(self, level: int, sample: Sample) -> None:
-        for line in describe(self._mapper, cache(sample)):
-            log.log(level, "%s: %s", self._mapper.topic, line)
+
+def diagnose(mapper: Mapper, sample: Sample, *, is_file: bool, problem: str | None = None) -> Diagnosis:
+    """`problem` is one that has already stopped the reading."""
+    sample = cache(sample)
+    messages, outcomes = sample(mapper.mapping.format)
+    if not problem and len(mapper.map(messages, outcomes.copy(), {}).events):
+        problem = unmapped(mapper, sample, is_file=is_file)
+    return Diagnosis(_describe(mapper, sample), problem, suggest(mapper, sample, is_file=is_file))
 
 
-def describe(mapper: Mapper, sample: Sample) -> list[str]:
+def _describe(mapper: Mapper, sample: Sample) -> list[str]:
     """Names fields and event types, but shows no other value: this goes into logs."""
     mapping = mapper.mapping
     messages, outcomes = sample(mapping.format)
-    fields = _fields_of(messages)
-    found = [f"{_shown(path)} ({' or '.join(sorted(kinds))})" for path, kinds in fields.items()]
-    names = [name for name in mapper.paths if name != "anonymous" and getattr(mapping, name)]
+    fields = fields_of(messages, outcomes == 0)
+    found = [f"{field.path[:_LONGEST_SHOWN]} ({' or '.join(sorted(field.kinds))})" for field in fields]
+    names = [name for name in mapper.paths if name not in ("anonymous", "deleted") and getattr(mapping, name)]
     wanted = [f"{name} at {' or '.join(getattr(mapping, name))}" for name in names]
     if mapping.root != ("$",):
         wanted.append(f"inside {' or '.join(mapping.root)}")
     lines = [f"fields found: {_some_of(found) or 'none that could be parsed'}", f"fields wanted: {'; '.join(wanted)}"]
-    if isinstance(mapper, EventMapper):
-        lines += _describe_types(mapper, messages, outcomes)
-        lines += suggest(mapper, sample, fields)
+    if mapping.role == "events":
+        types = type_counts(Guess(messages, outcomes == 0, fields, mapping.model_dump()))
+        if used := [name[:_LONGEST_SHOWN] for name, (_, weight) in types.items() if weight]:
+            lines.append(f"types learnt: {_some_of(used)}")
+        if ignored := [name[:_LONGEST_SHOWN] for name, (_, weight) in types.items() if not weight]:
+            example = f"types = {{ {json.dumps(ignored[0])} = 1 }}"
+            lines.append(f"types ignored: {_some_of(ignored)}; to learn one, add it to the mapping, as in {example}")
     return lines
-
-
-def _describe_types(mapper: EventMapper, messages: Values, outcomes: Outcomes) -> Iterator[str]:
-    names = Counter(find(messages, mapper.paths["type"], outcomes == 0).first().text().values.to_pylist())
-    learnt = {name: mapper.types.meaning(name)[1] > 0 for name, _ in names.most_common()}
-    if used := [_shown(name) for name in learnt if learnt[name]]:
-        yield f"types learnt: {_some_of(used)}"
-    if ignored := [_shown(name) for name in learnt if not learnt[name]]:
-        example = f"types = {{ {json.dumps(ignored[0])} = 1 }}"
-        yield f"types ignored: {_some_of(ignored)}; to learn one, add it to the mapping, as in {example}"
-
-
-def _fields_of(messages: Values) -> dict[str, set[str]]:
-    fields: dict[str, set[str]] = defaultdict(set)
-    for message in messages.objects():
-        for path, value in _leaves(message, "", _DEEPEST_SHOWN):
-            if path and value != "" and (path in fields or len(fields) < 10 * _MOST_SHOWN):
-                fields[path].add(_TYPE_NAMES.get(type(value), type(value).__name__))
-    return fields
-
-
-def _leaves(value: Any, path: str, depth: int) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict) and value and depth:
-        for name, inner in value.items():
-            yield from _leaves(inner, f"{path}.{name}" if path else str(name), depth - 1)
-    elif isinstance(value, list) and value and depth:
-        for inner in value[:3]:
-            yield from _leaves(inner, f"{path}[]", depth - 1)
-    else:
-        yield path, value
-
-
-def _shown(text: str) -> str:
-    return printable(text[:_LONGEST_SHOWN])
 
 
 def _some_of(names: list[str]) -> str:

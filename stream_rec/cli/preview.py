@@ -6,15 +6,19 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from stream_rec.events import NO_TIME, EventBatch, Kind
 from stream_rec.events.dedupe import Deduplicator
+from stream_rec.inspection import InspectedSource, Suggestion
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Delivery, Reading, open_source
 
 _EVENTS_SHOWN = 10
+_EVENTS_OF_A_ROLE = 3
+_MOST_ROLES = 8
 _VALUE_BYTES_SHOWN = 300
 
 
@@ -38,6 +42,20 @@ class ShownRejection:
     value: str
 
 
+@dataclass(frozen=True)
+class ShownSuggestion:
+    """A `Suggestion`, with a few events of each kind and weight."""
+
+    mapping: dict[str, Any]
+    accepted: int
+    ignored: dict[str, int]
+    rejected: dict[str, int]
+    events: list[ShownEvent]
+    types: dict[str, tuple[int, float]]
+    alternatives: list[str]
+    problem: str | None
+
+
 @dataclass
 class Preview:
     accepted: int = 0
@@ -47,7 +65,11 @@ class Preview:
     rejections: list[ShownRejection] = field(default_factory=list)
     """The first for each reason."""
     notes: list[str] = field(default_factory=list)
-    """What the source logged: the fields and types that it found and wanted, and what to try."""
+    """The fields and types that were found and wanted, and what the source logged."""
+    problems: list[str] = field(default_factory=list)
+    """Why `run` would stop."""
+    suggestions: dict[str, ShownSuggestion | None] = field(default_factory=dict)
+    """By topic or file name. None where no mapping was found."""
 
     def add(self, delivery: Delivery) -> None:
         self.accepted += delivery.tally.accepted
@@ -63,13 +85,28 @@ class Preview:
 
 def preview(url: str, settings: SourceSettings, messages: int, seconds: float) -> Preview:
     seen, duplicates = Preview(), Deduplicator(settings.duplicate_window)
-    reading = Reading(url, settings.model_copy(update={"explain": True}), until_end=True, passive=True)
+    inspected = InspectedSource.model_construct(settings.model_fields_set, **dict(settings))
+    reading = Reading(url, inspected, until_end=True, passive=True)
     with _logging_into(seen.notes), closing(open_source(reading)) as source:
         deadline = time.monotonic() + seconds
         while not source.finished and source.progress()[0] < messages and time.monotonic() < deadline:
             if delivery := source.poll(0.1):
                 seen.add(duplicates.filter(delivery))
+    for name, diagnosis in inspected.diagnoses().items():
+        seen.notes += [f"{name}: {note}" for note in diagnosis.notes]
+        seen.problems += [diagnosis.problem] if diagnosis.problem else []
+        seen.suggestions[name] = _shown_suggestion(diagnosis.suggestion) if diagnosis.suggestion else None
     return seen
+
+
+def _shown_suggestion(found: Suggestion) -> ShownSuggestion:
+    """Where a weight is mapped, every event may have its own, so only the commonest roles are shown."""
+    roles = np.stack([found.events.kinds, found.events.weights], axis=1)
+    common = sorted(role for role, _ in Counter(map(tuple, roles.tolist())).most_common(_MOST_ROLES))
+    rows = [row for role in common for row in np.flatnonzero((roles == role).all(axis=1))[:_EVENTS_OF_A_ROLE]]
+    events = list(_shown(found.events.take(np.array(rows, np.intp))))
+    counts = found.tally.accepted, dict(found.tally.ignored), dict(found.tally.rejected)
+    return ShownSuggestion(found.mapping, *counts, events, found.types, found.alternatives, found.problem)
 
 
 def _shown(events: EventBatch) -> Iterator[ShownEvent]:

@@ -70,6 +70,7 @@ class MappingSettings(Section):
     categories: Paths = Field(
         ("categories", "category", "tags"), description="Catalogue: where categories are. All of these paths count."
     )
+    category_separator: str = Field("|", min_length=1, description="Catalogue: what parts the categories in one text.")
     available: Paths = Field(("available", "in_stock"), description="Catalogue: where availability is.")
 
     @model_validator(mode="before")

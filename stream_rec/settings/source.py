@@ -3,6 +3,7 @@
 import codecs
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from pydantic import Field, SecretStr, field_validator
 
@@ -38,6 +39,9 @@ class SourceSettings(Section):
         1_000_000, ge=0, le=100_000_000, description="How many recent event ids are remembered to drop duplicates."
     )
     encoding: str = Field("utf-8", description="Of CSV and TSV files, such as `utf-16` or `cp1252`.")
+    overlap: Literal["stop", "skip", "learn"] = Field(
+        "stop", description="For a file that may repeat learnt clicks: `skip` those of that period, or `learn` them."
+    )
     explain: bool = Field(False, description="Log the fields found in each topic's first messages, as `check` does.")
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     registry: RegistrySettings = Field(default_factory=RegistrySettings)

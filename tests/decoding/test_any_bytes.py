@@ -55,7 +55,7 @@ MAPPINGS = {
 @given(st.lists(messages, max_size=8))
 @example([message(body) for body in SPILLING])
 def test_a_message_becomes_the_same_in_any_batch_as_alone(mapping, batch):
-    decoder = Decoder(SourceSettings(mapping=MAPPINGS[mapping]), "topic")
+    decoder = Decoder(SourceSettings(mapping=MAPPINGS[mapping]), "topic", resumed=True)
     decoded = decoder.decode(batch)
     assert by_message(decoded) == [by_message(decoder.decode([alone]))[0] for alone in batch]
 
@@ -75,4 +75,4 @@ def test_only_a_whole_single_object_is_a_message():
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(messages, min_size=1, max_size=4))
 def test_no_bytes_crash_the_diagnosis(batch):
-    assert len(Decoder(SourceSettings(explain=True), "topic").decode(batch).outcomes) == len(batch)
+    assert len(Decoder(SourceSettings(explain=True), "topic", resumed=True).decode(batch).outcomes) == len(batch)

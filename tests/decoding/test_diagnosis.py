@@ -1,11 +1,15 @@
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from stream_rec.cli.main import main
+from stream_rec.errors import InputError
+from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.decoder import Decoder
 from tests.support.decoding import NOON, click, decode, message
+from tests.support.service import local_settings
 
 STRANGE = {"visitor": {"id": "secret-person"}, "sku": 7, "created_at": NOON}
 
@@ -37,20 +41,59 @@ def test_a_topic_with_mostly_impressions_is_not_reported(caplog):
     assert not caplog.records
 
 
-def test_a_type_and_a_time_under_other_names_are_pointed_out_once(caplog):
-    decoder = Decoder(SourceSettings(), "clicks")
-    for action in ("impression", "click", "click"):
-        decoder.decode([message(click(action=action))])
-    decode([click(created_at=NOON)])
-    assert [record.getMessage().split("try: ")[1] for record in caplog.records] == [
-        "--set source.mapping.type=action",
-        "--set source.mapping.time=created_at",
-    ]
+@pytest.mark.parametrize(
+    ("fields", "setting"),
+    [
+        ({"action": "impression"}, "type=action"),
+        ({"feedback_type": "meh"}, "type=feedback_type"),
+        ({"data": {"what": "dislike_or_like"}, "kind": "click"}, "type=kind"),
+        ({"was": "add_to_cart"}, "type=was"),
+        ({"clicked": False}, "type=clicked"),
+        ({"created_at": NOON}, "time=created_at"),
+        ({"Zeit": "2024-05-01 12:00"}, "time=Zeit"),
+        ({"quantity": -1}, "weight=quantity"),
+        ({"timestamp": "21/05/2024 12:00"}, "time_format=%d/%m/%Y %H:%M"),
+        ({"timestamp": 20240521}, "time_format=%Y%m%d"),
+    ],
+)
+def test_a_field_that_would_be_learnt_wrongly_stops_a_topic_until_the_named_setting_is_given(fields, setting):
+    with pytest.raises(InputError, match=f"source.mapping.{setting}"):
+        decode([click(**fields)] * 3)
+    key, value = setting.split("=")
+    assert not decode([click(**fields)] * 3, **{key: value}).tally().rejected
 
 
-def test_fields_that_only_have_such_names_or_were_turned_down_are_not_pointed_out(caplog):
-    decode([click(type="movie", time=35)])
+def test_a_misspelt_path_stops_a_topic_too():
+    with pytest.raises(InputError, match="type=action"):
+        decode([click(action="impression")], type="acton")
+
+
+def test_a_stray_message_stops_no_topic_that_has_others_or_has_been_learnt_from():
+    stray, plain = message(click(action="impression", at=NOON)), message(click())
+    for resumed, batches in [
+        (False, [[stray, plain]]),
+        (False, [[plain], [stray]]),
+        (True, [[stray]] + [[plain]] * 30),
+    ]:
+        decoder = Decoder(SourceSettings(), "clicks", resumed=resumed)
+        assert all(decoder.decode(batch).tally().accepted == len(batch) for batch in batches)
+
+
+def test_a_stopped_topic_loses_no_event(broker, tmp_path):
+    topic = broker.create_topic()
+    broker.produce(topic, [json.dumps(click(item=name, action=name)).encode() for name in ("view", "dislike", "buy")])
+    for _ in range(2):
+        with pytest.raises(InputError, match="type=action"):
+            Sidecar(broker.url(topic), tmp_path, local_settings(), until_end=True).run()
+    mended = Sidecar(broker.url(topic), tmp_path, local_settings({"source.mapping.type": "action"}), until_end=True)
+    mended.run()
+    assert sorted(mended.model.history("u")) == ["buy", "view"]
+
+
+def test_fields_that_only_have_such_names_or_were_turned_down_stop_nothing(caplog):
+    decode([click(type="movie", time=35, status="read", device_type="watch", order_id=NOON, birth_date="1999-01-01")])
     decode([click(action="click", ts=NOON)], type=[], time=[])
+    decode([click(quantity=-1)] * 2, weight=[])
     decode([click(action="click", event_type="view")])
     assert not caplog.records
 
@@ -62,7 +105,7 @@ def test_plain_messages_under_a_wrong_preset_are_told_to_drop_it(caplog):
 
 def test_a_catalogue_read_as_clicks_is_recognised(caplog):
     decode([{"item_id": 1, "Title": "Boots"}] * 20)
-    assert 'set role = "catalogue" under [source.topics."topic"]' in caplog.text
+    assert "try: --set source.mapping.role=catalogue" in caplog.text
 
 
 def check(*arguments):
@@ -73,10 +116,11 @@ def test_check_suggests_a_mapping_that_then_works(tmp_path):
     path = tmp_path / "clicks.jsonl"
     path.write_text(f"{json.dumps(STRANGE)}\n" * 3)
     refused = check(path)
+    check(path, "--save", config := tmp_path / "stream-rec.toml")
     assert refused.exit_code == 1
     assert "0 accepted, 0 ignored, 3 rejected" in refused.output
 
-    accepted = check(path, "--json", *refused.output.split("try: ")[1].split())
+    accepted = check(path, "--json", "--config", config)
     assert accepted.exit_code == 0
     first = json.loads(accepted.stdout)["events"][0]
     assert (first["user"], first["item"], first["time"]) == ("secret-person", "7", "2024-05-01T12:00:00.000Z")
@@ -103,4 +147,4 @@ def test_check_reads_a_topic(broker):
     broker.produce(topic, [json.dumps(STRANGE).encode()] * 3)
     result = check(f"kafka://{broker.address}/{topic}")
     assert "3 rejected" in result.output
-    assert "source.mapping.item=sku" in result.output
+    assert 'item = "sku"' in result.output

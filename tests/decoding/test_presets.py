@@ -172,7 +172,7 @@ def test_a_known_producer_with_other_field_names_is_given_its_preset_too(message
     assert caplog.text.split("try: ")[1].replace("--set source.mapping.", "").strip() == flags
 
 
-@pytest.mark.parametrize("preset", sorted(set(PRESETS) - {"rudderstack"}))
+@pytest.mark.parametrize("preset", [name for name in PRESETS if not name.startswith(("rudder", "datagen"))])
 def test_the_warning_about_a_useless_topic_names_the_preset_that_reads_it(preset, caplog):
     decode([value for value, _ in CASES[preset]] * 20, user="nowhere")
     assert f"try: --set source.mapping.preset={preset}" in caplog.text

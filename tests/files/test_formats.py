@@ -14,7 +14,9 @@ import pytest
 
 from stream_rec.errors import InputError
 from stream_rec.events import Kind
-from tests.support.decoding import NOON, click, deliveries, events_of, pairs
+from stream_rec.source import Tally
+from tests.support.decoding import NOON, click, decode, deliveries, events_of, pairs
+from tests.support.exports import lines, spelled, table
 
 DAY = 86_400_000
 ROWS = [click("007", "a,b", timestamp=NOON), click("é", "0042", timestamp=NOON + 20 * DAY)]
@@ -47,6 +49,8 @@ SAME_CLICKS = {
     "csv": CSV,
     "tsv": CSV.replace('"a,b"', "X").replace(",", "\t").replace("X", "a,b"),
     "semicolons": CSV.replace('"a,b"', "X").replace(",", ";").replace("X", "a,b"),
+    "spaces": CSV.replace('"a,b"', "X").replace(",", " ").replace("X", '"a,b"'),
+    "a line break in the header": CSV.replace("user_id", '"user_id\n"'),
     "windows": "\ufeff" + CSV.replace("\n", "\r\n"),
     "mixed line ends": CSV.replace("\n", "\r\n", 1),
     "mixed and packed": gzip.compress(CSV.replace("\n", "\r", 2).encode()),
@@ -86,9 +90,60 @@ def test_dates_that_could_be_read_two_ways_are_refused_until_a_format_is_given(t
     assert events_of(read(tmp_path, content, mapping={"time_format": "%d/%m/%Y %H:%M"})).times == [NOON]
 
 
-def test_a_date_far_down_the_file_settles_day_or_month(tmp_path):
-    content = "user_id,item_id,timestamp\n" + "u,i,05/01/2024 12:00\n" * 20_000 + "u,i,05/21/2024 12:00\n"
-    assert events_of(read(tmp_path, content)).times[0] == NOON
+def in_format(format, rows):
+    if format == "csv":
+        return table(",".join(rows[0]), [row.values() for row in rows])
+    return parquet(rows) if format == "parquet" else lines(rows)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+def test_a_date_far_down_the_file_settles_day_or_month(tmp_path, format):
+    rows = [click(timestamp="05/01/2024 12:00")] * 70_000 + [click(timestamp="05/21/2024 12:00")]
+    assert events_of(read(tmp_path, in_format(format, rows))).times[0] == NOON
+
+
+@pytest.mark.parametrize("spelling", [*DATE_FORMATS, "%Y%m%d"])
+@pytest.mark.parametrize("format", ["jsonl", "parquet", "topic"])
+def test_times_are_read_as_in_csv(tmp_path, format, spelling):
+    rows = [click(timestamp=spelled(row["timestamp"] // 1000, spelling)) for row in ROWS]
+    expected = events_of(read(tmp_path, in_format("csv", rows))).times.tolist()
+    assert expected[1] - expected[0] == 20 * DAY
+    if format != "topic":
+        assert events_of(read(tmp_path, in_format(format, rows))).times.tolist() == expected
+    elif spelling.startswith(("%d/", "%m/")) or spelling == "%Y%m%d":
+        with pytest.raises(InputError, match="time_format"):
+            decode(rows)
+    else:
+        assert decode(rows).events.times.tolist() == expected
+
+
+def test_a_file_may_change_its_spelling_of_times(tmp_path):
+    times = ["2024-05-01T12:00:00Z", "1 May 2024 12:00", "2024/05/01 12:00", "2024/05/01 12:00:00"]
+    for count in (1, 9):
+        rows = [click(timestamp=time) for time in times[:1] * count + times]
+        assert events_of(read(tmp_path, in_format("csv", rows))).times.tolist() == [NOON] * len(rows)
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("rows", "setting", "path"),
+    [
+        ([click(feedback_type="like"), click(item="no", feedback_type="dislike")], "type", "feedback_type"),
+        ([click(created_at="2024-05-01 12:00:00")], "time", "created_at"),
+        ([click(qty=1)] * 500 + [click(item="no", qty=-1)], "weight", "qty"),
+    ],
+    ids=["type", "time", "a late return"],
+)
+def test_a_column_that_is_not_mapped_stops_the_run_until_it_is_or_is_turned_down(tmp_path, format, rows, setting, path):
+    with pytest.raises(InputError, match=rf"--set source.mapping.{setting}={path}, or.*{setting}=\[\]"):
+        read(tmp_path, in_format(format, rows))
+    assert set(events_of(read(tmp_path, in_format(format, rows), mapping={setting: path})).items.to_pylist()) == {"i"}
+    assert len(events_of(read(tmp_path, in_format(format, rows), mapping={setting: []}))) == len(rows)
+
+
+def test_a_cut_last_line_is_one_rejection_and_no_warning(tmp_path, caplog):
+    delivered = read(tmp_path, "user_id,item_id,timestamp\n" + f"u,i,{NOON}\n" * 40 + "u,i")
+    assert (sum(len(each.rejections) for each in delivered), len(events_of(delivered)), caplog.text) == (1, 40, "")
 
 
 @pytest.mark.parametrize("separator", ["\t", "::"])
@@ -147,10 +202,9 @@ def test_a_folder_written_by_spark_gives_its_columns_and_not_its_scratch_files(t
 
 def test_bad_rows_are_counted_and_kept_with_their_place(tmp_path):
     content = b"user_id,item_id,event_type\nu,i,\n,i,\nu,i,impression\n1,2,3,4\nu,\xe9,\nu,j,view\n"
-    (delivery,) = read(tmp_path, content)
-    tally = delivery.tally
-    assert (tally.accepted, tally.ignored, tally.rejected) == (2, {"event_type": 1}, {"no_user": 1, "malformed": 2})
-    found = {(found.topic, found.offset, found.detail.partition(";")[0]) for found in delivery.rejections}
+    broken, rows = read(tmp_path, content)
+    assert (broken.tally, rows.tally) == (Tally(0, {}, {"malformed": 2}), Tally(2, {"event_type": 1}, {"no_user": 1}))
+    found = {(each.topic, each.offset, each.detail.partition(";")[0]) for each in broken.rejections + rows.rejections}
     details = [(1, "no id at user_id"), (-1, "line 5: too many columns"), (-1, "line 6: invalid encoding")]
     assert found == {("clicks.csv", *detail) for detail in details}
 

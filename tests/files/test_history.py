@@ -1,12 +1,16 @@
 import json
+import lzma
+import os
 from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from xxhash import xxh3_128_hexdigest
 
 from stream_rec import Recommender
+from stream_rec.errors import InputError
 from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
@@ -66,7 +70,7 @@ def test_resuming_at_any_delivery_gives_exactly_the_rest(tmp_path, shuffled):
 
 def test_a_file_is_learnt_once_even_if_renamed_or_copied_and_a_new_one_beside_it_is_learnt(tmp_path):
     first = write_lines(tmp_path / "monday.jsonl", [click(item="a", timestamp=NOON)])
-    *_, learnt = deliveries(first, {"offsets": {"clicks": {"0": 5}}})
+    *_, learnt = deliveries(first, {"offsets": {"clicks": {"0": 5}}, "topic_span": []})
     first.rename(tmp_path / "renamed.jsonl")
     for name in ("tuesday.jsonl", "tuesday copy.jsonl"):
         write_lines(tmp_path / name, [click(item="b", timestamp=NOON - 1)])
@@ -103,17 +107,114 @@ def test_an_event_id_that_two_files_share_is_a_duplicate_only_for_the_same_user(
     assert items_in(map(duplicates.filter, deliveries(tmp_path, mapping={"event_id": "id"}))) == "ab"
 
 
-def test_a_log_exported_again_gets_a_warning_and_a_later_one_does_not(tmp_path, caplog):
-    position = {}
-    for name, days, warned in [("first", [1, 2], False), ("later", [3, 4], False), ("all", [1, 2, 3, 4, 5], True)]:
-        path = write_lines(tmp_path / name, [click(timestamp=f"2024-05-0{day}") for day in days])
-        position = stored(list(deliveries(path, position))[-1])
-        assert ("3 clicks are older" in caplog.text) == warned == bool(caplog.records)
+def log_of(numbers, user="u"):
+    return [click(f"{user}{number % 7}", str(number), timestamp=NOON + 1500 * number) for number in numbers]
 
 
-def test_a_file_after_a_topic_gets_a_warning_of_their_overlap(tmp_path, caplog):
-    list(deliveries(write_lines(tmp_path / "log.jsonl", [click(timestamp=NOON)]), {"offsets": {"clicks": {"0": 5}}}))
-    assert "follows a topic" in caplog.text
+def after(tmp_path, rows, name="log.jsonl", position=None, **settings):
+    """The position after a file of these rows has been learnt, and the items that were."""
+    (tmp_path / name).unlink(missing_ok=True)
+    delivered = list(deliveries(write_lines(tmp_path / name, rows), position, **settings))
+    return stored(delivered[-1]), sorted(map(int, events_of(delivered).items.to_pylist()))
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "export.jsonl"])
+def test_of_a_whole_log_exported_again_only_the_new_clicks_are_learnt(tmp_path, name):
+    position, _ = after(tmp_path, log_of(range(100)))
+    for end in (2000, 3000, 3000):
+        rows = [row | {"page": end} for row in log_of(range(end))[::-1]]
+        last, (position, learnt) = position["history_end"], after(tmp_path, rows, name, position)
+        assert learnt == [number for number in range(end) if NOON + 1500 * number > last]
+
+
+EDITS = {
+    "a row removed": ("log.jsonl", log_of([*range(40), *range(41, 110)])),
+    "other ids": ("log.jsonl", log_of(range(110), "v")),
+    "the last few again": ("next.jsonl", log_of(range(98, 3000))),
+    "an excerpt": ("next.jsonl", log_of([2, 3])),
+    "times cut to seconds": (
+        "next.jsonl",
+        [row | {"timestamp": row["timestamp"] // 1000} for row in log_of(range(1, 110))],
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_file_that_may_repeat_clicks_stops_the_run_until_overlap_is_set(tmp_path, edit):
+    position, (name, rows) = after(tmp_path, log_of(range(100)))[0], EDITS[edit]
+    with pytest.raises(InputError, match=r"source.overlap=skip .* from 2024-05-01T12:00:00Z to 2024-05-01T12:02:28Z"):
+        after(tmp_path, rows, name, position)
+    numbers = [int(row["item_id"]) for row in rows]
+    assert after(tmp_path, rows, name, position, overlap="skip")[1] == [number for number in numbers if number >= 100]
+    assert after(tmp_path, rows, name, position, overlap="learn")[1] == numbers
+
+
+@pytest.mark.parametrize("numbers", [range(100, 200), range(-100, 0), range(100), range(95, 200)], ids=str)
+def test_other_clicks_are_learnt_whenever_they_happened(tmp_path, numbers):
+    position, _ = after(tmp_path, log_of(range(100)))
+    assert after(tmp_path, log_of(numbers, "v"), "app.jsonl", position)[1] == [*numbers]
+
+
+def test_an_edited_file_with_no_times_stops_the_run(tmp_path):
+    position, _ = after(tmp_path, [click(item=number) for number in range(50)])
+    with pytest.raises(InputError, match=r"log.jsonl has changed.*source.overlap=learn"):
+        after(tmp_path, [click(item=number) for number in range(1, 60)], position=position)
+    assert len(after(tmp_path, [click(item=number) for number in range(50, 60)], position=position)[1]) == 10
+
+
+def test_two_exports_in_one_folder_give_each_click_once_even_across_a_stop(tmp_path):
+    for name, end in (("1.jsonl", 40_000), ("2.jsonl", 50_000)):
+        write_lines(tmp_path / name, log_of(range(end)))
+    first, *_ = whole = list(deliveries(tmp_path))
+    for delivered in (whole, [first, *deliveries(tmp_path, stored(first))]):
+        assert events_of(delivered).items.to_pylist() == list(map(str, range(50_000)))
+        assert sum(each.tally.ignored["in_history"] for each in delivered) == 40_000
+
+
+def test_a_file_after_a_topic_gives_no_click_twice(tmp_path, broker):
+    broker.produce(topic := broker.create_topic(), [json.dumps(row).encode() for row in log_of(range(50, 100))])
+    with closing(open_source(Reading(broker.url(topic), SourceSettings(), until_end=True))) as source:
+        while not source.finished:
+            position = stored(delivery) if (delivery := source.poll(1)) else None
+    assert after(tmp_path, log_of(range(50)), position=position)[1] == [*range(50)]
+    with pytest.raises(InputError, match=r"learnt from a topic. Set source.overlap=skip"):
+        after(tmp_path, log_of(range(60)), position=position)
+    assert after(tmp_path, log_of(range(60)), position=position, overlap="skip")[1] == [*range(50)]
+
+
+def test_a_corrected_mapping_stops_the_run_and_one_that_changes_no_event_does_not(tmp_path):
+    rows = [row | {"sku": 7} for row in log_of(range(3))]
+    position, _ = after(tmp_path, rows)
+    assert after(tmp_path, rows, position=position, mapping={"type": []})[1] == []
+    assert after(tmp_path, rows + log_of([3]), position=position, mapping={"type": []})[1] == [3]
+    for content in (rows, rows + log_of([3])):
+        with pytest.raises(InputError, match=r"learnt with other settings.*new state folder.*source.overlap=skip"):
+            after(tmp_path, content, position=position, mapping={"item": "sku"})
+    kept, learnt = after(tmp_path, rows, position=position, mapping={"item": "sku"}, overlap="skip")
+    assert learnt == after(tmp_path, rows, position=kept, mapping={"item": "sku"})[1] == []
+
+
+def test_a_catalogue_is_applied_again_under_a_corrected_mapping(tmp_path):
+    rows = [{"item_id": 1, "label": "Boots"}]
+    position, _ = after(tmp_path, rows, mapping={"role": "catalogue"})
+    assert after(tmp_path, rows, position=position, mapping={"role": "catalogue", "title": "label"})[1] == [1]
+
+
+def test_the_positions_of_release_0_1_0_are_honoured(tmp_path):
+    rows = log_of(range(10))
+    content = write_lines(tmp_path / "log.jsonl", rows).read_bytes()
+
+    def released(**entry):
+        entry |= {"name": "log.jsonl", "size": len(content), "rows": 10}
+        return {"files": {xxh3_128_hexdigest(content): entry}, "history_end": rows[-1]["timestamp"]}
+
+    assert after(tmp_path, rows, position=released(), mapping={"type": []})[1] == []
+    assert after(tmp_path, rows, position=released(reached=[rows[6]["timestamp"], 6]))[1] == [7, 8, 9]
+    assert after(tmp_path, log_of(range(12)), position=released())[1] == [10, 11]
+    assert after(tmp_path, log_of(range(10, 12)), "next.jsonl", released())[1] == [10, 11]
+    for position in (released(), {"offsets": {"clicks": {"0": 5}}}):
+        with pytest.raises(InputError, match=r"source.overlap"):
+            after(tmp_path, log_of(range(1, 12)), "export.jsonl", position)
 
 
 def test_a_history_with_no_times_says_that_a_topic_needs_a_start(tmp_path, caplog):
@@ -167,18 +268,49 @@ def test_a_click_dated_2099_does_not_move_the_end_of_history(tmp_path):
     assert (delivery.tally.accepted, delivery.position["history_end"]) == (3, NOON)
 
 
-def test_a_file_larger_than_the_sorts_memory_is_put_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("stream_rec_consumers.files.source.memory_limit", lambda: 0)
-    count = 1_500_000  # 250 MB once decoded, twice the least memory that the sort is given
-    times = np.random.default_rng(0).permutation(count)
-    users = pa.compute.utf8_lpad(pa.array(times).cast(pa.string()), 100, "0")
-    table = pa.table({"user_id": users, "item_id": times, "timestamp": NOON + times})
+@pytest.mark.parametrize("distinct_times", [3, 10**6])
+def test_many_sorted_runs_merge_into_the_order_of_a_stable_sort(tmp_path, monkeypatch, distinct_times):
+    for name, size in {"_RUN_BYTES": 1, "_BLOCK_BYTES": 20_000, "_DELIVERY_BYTES": 50_000}.items():
+        monkeypatch.setattr(f"stream_rec_consumers.files.spool.{name}", size)
+    rows, times = np.arange(20_000), np.random.default_rng(0).integers(0, distinct_times, 20_000)
+    monkeypatch.setattr("stream_rec_consumers.files.rows._FEW_ROWS", 1000)
+    monkeypatch.setattr("stream_rec_consumers.files.rows._BATCH_ROWS", 1000)
+    times[:2000].sort()
+    table = pa.table({"user_id": rows, "item_id": [[1, 2, 3]] * len(rows), "timestamp": NOON + times})
     pq.write_table(table, tmp_path / "log.parquet")
-    expected = NOON
-    for delivery in deliveries(tmp_path / "log.parquet"):
-        assert np.array_equal(delivery.events.times, np.arange(expected, expected + len(delivery.events)))
-        expected += len(delivery.events)
-    assert expected == NOON + count
+    events = events_of(deliveries(tmp_path, mapping={"item": "item_id[]"}))
+    assert pairs(events) == [(str(row), item) for row in times.argsort(kind="stable") for item in "123"]
+
+
+def test_long_ids_make_deliveries_shorter_and_not_larger(tmp_path):
+    times = np.random.default_rng(0).permutation(40_000)
+    ids = pa.compute.utf8_lpad(pa.array(times).cast(pa.string()), 1000, "0")
+    pq.write_table(pa.table({"user_id": ids, "item_id": ids, "timestamp": NOON + times}), tmp_path / "log.parquet")
+    del ids
+    before, count = pa.total_allocated_bytes(), 0
+    for delivery in deliveries(tmp_path):
+        count += len(delivery.events)
+        assert delivery.events.users.nbytes < 2 << 20 and pa.total_allocated_bytes() - before < 48 << 20
+    assert count == len(times)
+
+
+@pytest.mark.parametrize("form", ["plain", "xz", "utf-16"])
+def test_no_file_of_users_data_has_a_name_that_a_kill_would_leave(tmp_path, monkeypatch, form):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+    monkeypatch.chdir(scratch)
+    text = "user_id,item_id,timestamp\n" + "".join(f"u,i,{NOON - row}\n" for row in range(300_000))
+    encoding = "utf-16" if form == "utf-16" else "utf-8"
+    content = lzma.compress(text.encode(), preset=0) if form == "xz" else text.encode(encoding)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with closing(open_source(Reading(str(pipe), SourceSettings(encoding=encoding)))) as source:
+        with pipe.open("wb") as writer:
+            writer.write(content)
+            assert not list(scratch.iterdir())
+        while not source.finished:
+            source.poll(0.001)
+            assert not list(scratch.iterdir())
+        assert source.progress() == (300_000, 300_000)
 
 
 def test_closing_midway_leaves_no_temporary_file(tmp_path, monkeypatch):

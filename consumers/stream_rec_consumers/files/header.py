@@ -1,60 +1,97 @@
-"""Finds a CSV file's header: the first line that names the mapped columns, whatever stands above it."""
+"""Finds how a CSV file is laid out: its separator, and its header, if it has one, whatever stands above it."""
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
 
-from stream_rec.errors import InputError
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.tables import plain_name
-from stream_rec_consumers.files.inputs import Input
 
 _SEPARATORS = (",", "\t", ";", "|", "::")
-_LINES_SEARCHED = 100
+_ROWS_SEARCHED = 100
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ eE+-]*")
+
+_Row = list[str]
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
     separator: str
     names: list[str]
-    lines: int
-    """Before the first row."""
+    rows: int
+    """Before the first row of data. With 0, the names are the columns' numbers."""
 
 
 def is_mapped(column: str, paths: Sequence[Path]) -> bool:
     return any(plain_name(column) == plain_name(str(path[0])) or column.startswith(f"{path[0]}.") for path in paths)
 
 
-def find_header(file: Input, item_paths: Sequence[Path]) -> Header:
+def is_by_number(paths: Sequence[Path]) -> bool:
     """A mapping that gives columns by number says that there is no header."""
-    text = file.head.decode(errors="replace").removeprefix("\ufeff")
-    lines = re.split(r"\r\n|\r|\n", text, maxsplit=_LINES_SEARCHED)[:_LINES_SEARCHED]
-    headers = [
-        Header(separator, _cells(line, separator), number + 1)
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-    ]
-    named = [header for header in headers if any(is_mapped(name, item_paths) for name in header.names)]
-    if str(item_paths[0][0]).isdecimal():
-        widest = max(
-            headers, key=lambda header: (header.separator == "\t" and header.names[1:] > [], len(header.names))
-        )
-        return Header(widest.separator, [str(number) for number in range(len(widest.names))], 0)
-    if not named and any(name.isdecimal() for header in headers[: len(_SEPARATORS)] for name in header.names[:2]):
-        raise InputError(
-            f"{file.name} seems to have no header; give its columns by number, from 0, "
-            "as in --set source.mapping.user=0 --set source.mapping.item=1 --set source.mapping.time=3"
-        )
-    # Failing that, the likeliest header lets the diagnosis show what the file does have.
-    header = named[0] if named else max(headers, key=lambda header: len(header.names))
-    return Header(header.separator, _distinct(header.names), header.lines)
+    return str(paths[0][0]).isdecimal()
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    line = line[: csv.field_size_limit()]
-    cells = next(csv.reader([line], delimiter=separator), []) if len(separator) == 1 else line.split(separator)
-    return [cell.strip() for cell in cells]
+def find_header(head: bytes, item_paths: Sequence[Path], quoted: bool) -> Header:
+    """The header is the first row that names the item column, else the first of the usual width unless it is data."""
+    text = head.decode(errors="replace").removeprefix("\ufeff")
+
+    def naming_item(rows: list[_Row]) -> int | None:
+        named = (at for at, row in enumerate(rows) if row[1:] and any(is_mapped(cell, item_paths) for cell in row))
+        return None if is_by_number(item_paths) else next(named, None)
+
+    def fit(separator: str) -> tuple[bool, int, bool, int]:
+        width, count = _usual_width(tables[separator])
+        return naming_item(tables[separator]) is not None, count, separator == "\t" and count > 0, width
+
+    tables = {separator: _rows(text, separator, quoted) for separator in (*_SEPARATORS, " ")}
+    separator = max(_SEPARATORS, key=fit)
+    # Spaces are in titles and times too, so they separate only where nothing else does.
+    if not fit(separator)[0] and fit(" ")[1] > 2 * fit(separator)[1]:
+        separator = " "
+    rows = tables[separator]
+    if (at := naming_item(rows)) is None:
+        width = _usual_width(rows)[0]
+        at = next((at for at, row in enumerate(rows) if len(row) == width and all(row[1:3])), 0)
+        if is_by_number(item_paths) or not rows or _is_data(rows[at], rows[at + 1 :]):
+            return Header(separator, [str(number) for number in range(width)], 0)
+    return Header(separator, _distinct(rows[at] or [""]), at + 1)
+
+
+def _rows(text: str, separator: str, quoted: bool) -> list[_Row]:
+    if len(separator) > 1:  # the csv module takes one character
+        text, separator = text.replace(separator, "\x1f"), "\x1f"
+    reader, rows = (
+        csv.reader(StringIO(text, newline=""), delimiter=separator, quotechar='"' if quoted else None),
+        list[_Row](),
+    )
+    with suppress(csv.Error):  # a huge cell; the rows above it will do
+        rows.extend([cell.strip() for cell in row] for row in islice(reader, _ROWS_SEARCHED))
+    return rows
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    return max(widths.items(), key=lambda pair: pair[::-1], default=(1, 0))
+
+
+def _is_data(row: _Row, below: list[_Row]) -> bool:
+    """Whether a cell is a number, or has digits and is shaped like the others in its column, as `u1` is like `u27`."""
+
+    def shape(cell: str) -> str:
+        return re.sub(r"[\da-f]*\d[\da-f]*", "0", cell.lower())
+
+    def like_others(at: int) -> bool:
+        return 2 * sum(shape(other[at]) == shape(row[at]) for other in below if other[at:]) > len(below)
+
+    return any(
+        _NUMBER.fullmatch(cell) or (re.search(r"[\d@]", cell) and like_others(at)) for at, cell in enumerate(row)
+    )
 
 
 def _distinct(names: list[str]) -> list[str]:

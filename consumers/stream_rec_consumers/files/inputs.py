@@ -3,14 +3,15 @@
 import bz2
 import glob
 import lzma
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from io import TextIOWrapper
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import unquote
 
@@ -30,13 +31,37 @@ _UNREADABLE = {b"PK\x03\x04": "a zip archive or a workbook", b"\xd0\xcf\x11\xe0"
 @dataclass(frozen=True, slots=True)
 class Input:
     name: str
-    path: Path
-    """A regular file: a copy, if the original was a pipe or packed in a way that DuckDB does not read."""
-    compression: str | None
-    head: bytes
-    """The first bytes, unpacked."""
+    content: Path | IO[bytes]
+    """A regular file, or a nameless copy of a pipe or of what DuckDB does not read. A kill leaves no copy behind."""
     folders: dict[str, str]
     """What Hive folders such as `event_type=view` say of every row."""
+
+    @property
+    def path(self) -> Path:
+        """For one reader at a time, since on macOS all readers of a copy share their place in it."""
+        if isinstance(self.content, Path):
+            return self.content
+        self.content.seek(0)
+        return Path(f"/dev/fd/{self.content.fileno()}")
+
+    @property
+    def magic(self) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(16)
+
+    @property
+    def compression(self) -> str | None:
+        magic = self.magic
+        return next((kind for start, kind in _READ_BY_DUCKDB.items() if magic.startswith(start)), None)
+
+    def unpacked(self) -> pa.NativeFile:
+        compression = self.compression
+        return pa.input_stream(self.path, compression)
+
+    def head(self) -> bytes:
+        """The first bytes, unpacked."""
+        with self.unpacked() as stream:
+            return bytes(stream.read(_HEAD_BYTES))
 
 
 def expand(address: str) -> list[Path]:
@@ -58,55 +83,58 @@ def _is_bookkeeping(file: Path, address: Path) -> bool:
     return file.name.startswith("_") or any(name.startswith("_") and "=" not in name for name in folders)
 
 
-def open_input(path: Path, scratch: Path) -> Input:
-    name = path.name if path != STDIN else "stdin"
-    pairs = (unquote(folder).partition("=") for folder in path.parent.parts)
-    folders = {column: value for column, equals, value in pairs if column and equals}
-    if path == STDIN:
-        # Unbuffered, since a thread that waits in a buffered read makes the interpreter abort on exit.
-        path = _copy(open(sys.stdin.fileno(), "rb", buffering=0, closefd=False), scratch)  # noqa: SIM115
-    elif not path.is_file():
-        path = _copy(path.open("rb", buffering=0), scratch)
-    with path.open("rb") as file:
-        magic = file.read(16)
-    for start, kind in _UNREADABLE.items():
-        if magic.startswith(start):
-            raise InputError(f"{name} is {kind}; unpack it, or save it as Parquet, CSV or JSON Lines")
-    for start, unpack in _UNPACKED_FIRST.items():
-        if magic.startswith(start):
-            path = _copy(unpack(path), scratch)
-    compression = next((kind for start, kind in _READ_BY_DUCKDB.items() if magic.startswith(start)), None)
-    return Input(name, path, compression, _head(path, compression), folders)
+def name_pattern(path: Path) -> str:
+    """What the files of a series have in common: `clicks-*.csv` for `clicks-2024-05-01.csv`."""
+    return re.sub(r"\d[\da-f-]*(?<![a-f-])", "*", glob.escape(path.stem)) + path.suffix
 
 
 @contextmanager
-def as_plain_text(file: Input, encoding: str, scratch: Path) -> Iterator[Input]:
+def open_input(path: Path) -> Iterator[Input]:
+    pairs = (unquote(folder).partition("=") for folder in path.parent.parts)
+    folders = {column: value for column, equals, value in pairs if column and equals}
+    file = Input(path.name if path != STDIN else "stdin", path, folders)
+    with ExitStack() as copies:
+        if path == STDIN or not path.is_file():
+            # Unbuffered, since a thread that waits in a buffered read makes the interpreter abort on exit.
+            with open(sys.stdin.fileno() if path == STDIN else path, "rb", 0, closefd=path != STDIN) as pipe:
+                file = copies.enter_context(_copied(file, pipe))
+        magic = file.magic
+        for start, kind in _UNREADABLE.items():
+            if magic.startswith(start):
+                raise InputError(f"{file.name} is {kind}; unpack it, or save it as Parquet, CSV or JSON Lines")
+        for start, unpack in _UNPACKED_FIRST.items():
+            if magic.startswith(start):
+                with unpack(file.path) as unpacked:
+                    file = copies.enter_context(_copied(file, unpacked))
+        yield file
+
+
+@contextmanager
+def as_plain_text(file: Input, encoding: str) -> Iterator[Input]:
     """The file, or a copy, in UTF-8 and with one kind of line end: DuckDB reads nothing else."""
-    if "\0" in file.head[:1000].decode(encoding, "replace"):
+    if "\0" in file.head()[:1000].decode(encoding, "replace"):
         raise InputError(f"{file.name} is not Parquet or {encoding} text; if it is UTF-16, set source.encoding=utf-16")
     if encoding == "utf-8" and not _mixes_line_ends(file):
         yield file
         return
-    with NamedTemporaryFile("w", encoding="utf-8", errors="surrogateescape", dir=scratch) as copy:
-        with TextIOWrapper(pa.input_stream(file.path, file.compression), encoding, "surrogateescape") as text:
-            shutil.copyfileobj(text, copy, _BLOCK_BYTES)
+    with TemporaryFile() as copy:
+        with TextIOWrapper(file.unpacked(), encoding, "surrogateescape") as text:
+            while block := text.read(_BLOCK_BYTES):
+                copy.write(block.encode(errors="surrogateescape"))
         copy.flush()
-        yield replace(file, path=Path(copy.name), compression=None, head=_head(Path(copy.name), None))
+        yield replace(file, content=copy)
 
 
 def _mixes_line_ends(file: Input) -> bool:
-    with TextIOWrapper(pa.input_stream(file.path, file.compression), "latin-1", newline="") as text:
+    with TextIOWrapper(file.unpacked(), "latin-1", newline="") as text:
         while text.read(_BLOCK_BYTES) and not isinstance(text.newlines, tuple):
             pass
         return isinstance(text.newlines, tuple)
 
 
-def _head(path: Path, compression: str | None) -> bytes:
-    with pa.input_stream(path, compression) as stream:
-        return bytes(stream.read(_HEAD_BYTES))
-
-
-def _copy(source: IO[bytes], scratch: Path) -> Path:
-    with source, NamedTemporaryFile(dir=scratch, delete=False) as copy:
-        shutil.copyfileobj(source, copy, _BLOCK_BYTES)
-    return Path(copy.name)
+@contextmanager
+def _copied(file: Input, content: IO[bytes]) -> Iterator[Input]:
+    with TemporaryFile() as copy:
+        shutil.copyfileobj(content, copy, _BLOCK_BYTES)
+        copy.flush()
+        yield replace(file, content=copy)

@@ -9,17 +9,35 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_128
+from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_128
 
+from stream_rec.events import NO_TIME, EventBatch
 from stream_rec_consumers.files.inputs import Input
 from stream_rec_consumers.outcomes import Mask
 
 FIRST_BROKEN = -(2**62)
 """Broken lines are numbered apart from rows, from here, so that appending to a file renumbers neither."""
+NOT_BEGUN = (NO_TIME, FIRST_BROKEN - 1)
+"""Before every row."""
+
+Span = tuple[int, int]
+"""A first and a last time."""
+
+
+class Clicks(msgspec.Struct):
+    """Enough of a file's clicks to know them again in another file. With no times, the span is NO_TIME."""
+
+    count: int
+    span: Span
+    probes: list[tuple[int, int]]
+    """The time of a few, from the first to the last, and a short hash of their user and item."""
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
+    """Those of release 0.1.0 end at `useless_under`."""
+
     name: str
     size: int
     catalogue: bool = False
@@ -29,6 +47,13 @@ class Entry(msgspec.Struct, omit_defaults=True):
     """The time and number of the last row learnt; None once all are."""
     useless_under: str | None = None
     """If no row was accepted, a hash of the mapping, since another mapping deserves another try."""
+    mapping: str | None = None
+    """A hash of the settings that it was read with."""
+    events: str | None = None
+    """A hash of the events that those made of it."""
+    clicks: Clicks | None = None
+    skipped: list[Span] = []
+    """Its clicks of these times had been learnt from elsewhere."""
 
     def covers(self, times: NDArray[np.int64], rows: NDArray[np.int64]) -> Mask:
         covered: Mask = np.where(rows < 0, rows < FIRST_BROKEN + self.broken, rows < self.rows)
@@ -39,30 +64,53 @@ class Entry(msgspec.Struct, omit_defaults=True):
         return covered
 
 
+class EventsDigest:
+    """A hash of a series of events, however it is cut into batches."""
+
+    def __init__(self) -> None:
+        self._columns = [xxh3_64() for _ in range(5)]
+
+    def add(self, events: EventBatch) -> None:
+        numbers = [np.ascontiguousarray(column).data for column in (events.times, events.weights, events.kinds)]
+        for digest, column in zip(self._columns, (_text(events.users), _text(events.items), *numbers), strict=True):
+            digest.update(column)
+
+    def hexdigest(self) -> str:
+        return xxh3_64_hexdigest(b"".join(column.digest() for column in self._columns))
+
+
+def _text(ids: pa.StringArray) -> Any:
+    if not len(ids):
+        return b""
+    _, offsets, text = ids.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
+    return (text or b"")[int(ends[0]) : int(ends[-1])]
+
+
 class FileLedger:
     def __init__(self, stored: Mapping[str, Any]) -> None:
         self._stored = dict(stored)
-        self._entries = msgspec.convert(stored, dict[str, Entry])
+        self.entries = msgspec.convert(stored, dict[str, Entry])
+        """As they were when this run began."""
 
-    def look_up(self, file: Input, mapping: str) -> tuple[str, list[Entry]]:
-        """The file's fingerprint, and the entries for it and for what it was before it was appended to."""
+    def fingerprints(self, file: Input) -> list[str]:
+        """Of each length that a file of this name had when it was learnt before, and last of the whole file."""
         size = file.path.stat().st_size
-        earlier = {entry.size for entry in self._entries.values() if entry.name == file.name and entry.size < size}
+        earlier = {entry.size for entry in self.entries.values() if entry.name == file.name and entry.size < size}
         digest, fingerprints = xxh3_128(), []
         with file.path.open("rb") as content:
             for end in [*sorted(earlier), size]:
                 while block := content.read(min(1 << 20, end - content.tell())):
                     digest.update(block)
                 fingerprints.append(digest.hexdigest())
-        entries = [self._entries[known] for known in fingerprints if known in self._entries]
-        return fingerprints[-1], [entry for entry in entries if entry.useless_under in (None, mapping)]
+        return fingerprints
 
     def record(self, fingerprint: str, entry: Entry) -> None:
         self._stored[fingerprint] = msgspec.json.decode(msgspec.json.encode(entry))
 
     def supersede_catalogues(self, current: set[str]) -> None:
         """Going back to an earlier catalogue file is a change, not a repeat."""
-        for fingerprint, entry in self._entries.items():
+        for fingerprint, entry in self.entries.items():
             if entry.catalogue and fingerprint not in current:
                 self._stored.pop(fingerprint, None)
 

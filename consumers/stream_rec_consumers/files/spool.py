@@ -1,12 +1,16 @@
-"""Holds decoded rows on disk and gives them back in time order, so that files may be larger than memory."""
+"""Holds decoded rows on disk and gives them back in time order, so that files may be larger than memory.
+
+It is an external merge sort in one file that has no name, so not even a kill leaves users' events behind.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import pairwise
+from tempfile import TemporaryFile
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, EventBatch
@@ -15,7 +19,13 @@ from stream_rec_consumers.outcomes import FIRST_REJECTION, Mask, Outcomes
 
 Integers = NDArray[np.int64]
 
+_RUN_BYTES = 16 << 20
+"""Sorted in memory at once."""
+_BLOCK_BYTES = 128 << 10
+"""A run is read back in such blocks. The merge holds about two for each run."""
 _DELIVERY_ROWS = 32_768
+_DELIVERY_BYTES = 3 << 20
+"""A dozen deliveries can be waiting for the trainer."""
 
 # A record for each event, and one for each message that gave none. `rest` counts its message's records that follow.
 _SCHEMA = pa.schema(
@@ -39,16 +49,26 @@ _SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True, slots=True)
-class Stretch:
-    """Whole messages in time order. All but `events` have one entry for each message."""
+class SortedRows:
+    """Whole messages in time order. All but `events` and `origins` have one entry for each message."""
 
     events: EventBatch
+    origins: Integers
+    """The message that each event came from."""
     files: NDArray[np.int32]
     rows: Integers
     orders: Integers
     outcomes: Outcomes
     details: pa.StringArray
     values: pa.BinaryArray
+
+
+class _Block(NamedTuple):
+    """Sorted records on disk. Blocks compare as their first records do, since the earlier written wins a tie."""
+
+    first_order: int
+    offset: int
+    size: int
 
 
 def order_of(part: Part, previous: int) -> Integers:
@@ -62,11 +82,13 @@ def order_of(part: Part, previous: int) -> Integers:
 
 
 class Spool:
-    def __init__(self, scratch: Path) -> None:
-        path = scratch / "spool"
-        self._sink, self._source = pa.OSFile(str(path), "w"), pa.OSFile(str(path))
-        path.unlink()  # so that not even a kill leaves users' events behind
-        self._writer = pa.ipc.new_stream(self._sink, _SCHEMA)
+    """Messages of equal order come back as they were added."""
+
+    def __init__(self) -> None:
+        self._file = TemporaryFile()  # noqa: SIM115
+        self._blocks: list[_Block] = []
+        self._unsorted: list[pa.RecordBatch] = []
+        self._unsorted_bytes = 0
         self._latest = NO_TIME
         self._in_order = True
         self.messages = 0
@@ -74,31 +96,79 @@ class Spool:
     def add(self, part: Part, file: int, rows: Integers, orders: Integers, keep: Mask) -> None:
         if not keep.any():
             return
-        kept = orders[keep]
-        self._in_order &= bool(kept[0] >= self._latest and (kept[1:] >= kept[:-1]).all()) and not part.broken
+        kept, records = orders[keep], _records(part, file, rows, orders, keep)
+        self._in_order &= bool(kept[0] >= self._latest and (kept[1:] >= kept[:-1]).all())
         self._latest = int(kept[-1])
         self.messages += len(kept)
-        self._writer.write_batch(_records(part, file, rows, orders, keep))
+        if self._in_order:
+            self._write(records)
+            return
+        self._unsorted.append(records)
+        self._unsorted_bytes += records.nbytes
+        if self._unsorted_bytes >= _RUN_BYTES:
+            self._write_run()
 
-    def drain(self, database: DuckDBPyConnection) -> Iterator[Stretch]:
-        self._writer.close()
-        batches = pa.ipc.open_stream(self._source)
-        if not self._in_order:
-            in_order = database.from_arrow(batches).order('"order", file, "row", rest DESC')
-            batches = in_order.to_arrow_reader(_DELIVERY_ROWS)
+    def drain(self) -> Iterator[SortedRows]:
+        self._write_run()
         unfinished = None
-        for batch in batches:
+        for batch in map(self._read, self._blocks) if self._in_order else self._merged():
             batch = pa.concat_batches([unfinished, batch]) if unfinished else batch
             ends = np.flatnonzero(batch["rest"].to_numpy() == 0) + 1
-            start = 0
-            for end in np.append(ends[:-1][_DELIVERY_ROWS - 1 :: _DELIVERY_ROWS], ends[-1:]).tolist():
-                yield _stretch(batch[start:end])
-                start = end
-            unfinished = batch[start:]
+            step = min(_DELIVERY_ROWS, _rows_in(_DELIVERY_BYTES, batch))
+            cuts = [0, *ends[:-1][step - 1 :: step].tolist(), *ends[-1:].tolist()]
+            yield from (_sorted_rows(batch[start:end]) for start, end in pairwise(cuts))
+            unfinished = batch[cuts[-1] :]
 
     def close(self) -> None:
-        self._sink.close()
-        self._source.close()
+        self._file.close()
+
+    def _write_run(self) -> None:
+        if self._unsorted:
+            run = _sorted(self._unsorted)
+            self._unsorted_bytes, step = 0, _rows_in(_BLOCK_BYTES, run)
+            for start in range(0, len(run), step):
+                self._write(run[start : start + step])
+
+    def _write(self, records: pa.RecordBatch) -> None:
+        offset = self._file.tell()
+        self._blocks.append(_Block(records["order"][0].as_py(), offset, self._file.write(records.serialize())))
+
+    def _read(self, block: _Block) -> pa.RecordBatch:
+        self._file.seek(block.offset)
+        self._file.readinto(buffer := pa.allocate_buffer(block.size))
+        return pa.ipc.read_record_batch(buffer, _SCHEMA)
+
+    def _merged(self) -> Iterator[pa.RecordBatch]:
+        """Reads blocks in the order of their first records. All that comes before the next unread one is final."""
+        blocks, held, read, wanted = sorted(self._blocks), {}, 0, 2 * _DELIVERY_BYTES
+        for block, unread in zip(blocks, [*blocks[1:], None], strict=True):
+            held[block.offset] = self._read(block)
+            read += block.size
+            if unread and read < wanted:
+                continue
+            final = []
+            for offset in sorted(held):
+                records = held.pop(offset)
+                count = len(records)
+                if unread:
+                    last_final = unread.first_order - (offset > unread.offset)
+                    count = int(np.count_nonzero(records["order"].to_numpy() <= last_final))
+                final.append(records[:count])
+                if count < len(records):
+                    held[offset] = records[count:]
+            read, wanted = 0, max(wanted, len(held) * _BLOCK_BYTES)
+            yield _sorted(final)
+
+
+def _sorted(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    """Joins the batches, and empties their list to free them before the sorted copy is made."""
+    records = pa.concat_batches(batches)
+    batches.clear()
+    return records.take(records["order"].to_numpy().argsort(kind="stable"))
+
+
+def _rows_in(size: int, records: pa.RecordBatch) -> int:
+    return int(size * len(records) // max(records.nbytes, 1)) + 1
 
 
 def _records(part: Part, file: int, rows: Integers, orders: Integers, keep: Mask) -> pa.RecordBatch:
@@ -115,7 +185,7 @@ def _records(part: Part, file: int, rows: Integers, orders: Integers, keep: Mask
         of_events = [_spread(column, outcomes == 0, kept) for column in of_events]
         if rejections := decoded.rejections():
             details = pa.array([detail for _, _, detail in rejections], pa.string())
-            values = pa.array(part.values([index for index, _, _ in rejections]), pa.binary())
+            values = pa.array(part.originals([index for index, _, _ in rejections]), pa.binary())
             of_rejections = [_spread(column, outcomes >= FIRST_REJECTION, kept) for column in (details, values)]
         outcomes, rows, orders, rest = outcomes[kept], rows[kept], orders[kept], rest[kept]
     columns = [orders, np.full(len(rows), file, np.int32), rows, rest, outcomes, *of_events, *of_rejections]
@@ -129,7 +199,7 @@ def _spread(column: pa.Array | None, has_value: Mask, kept: Mask) -> pa.Array | 
     return None if column is None else column.take(pa.array((np.cumsum(has_value) - 1)[kept], mask=~has_value[kept]))
 
 
-def _stretch(records: pa.RecordBatch) -> Stretch:
+def _sorted_rows(records: pa.RecordBatch) -> SortedRows:
     accepted, last = records["outcome"].to_numpy() == 0, records["rest"].to_numpy() == 0
     events = records if accepted.all() else records.filter(accepted)
     messages = records if last.all() else records.filter(last)
@@ -146,4 +216,5 @@ def _stretch(records: pa.RecordBatch) -> Stretch:
         ids.fill_null(0).to_numpy().copy() if ids.null_count < len(ids) else None,
     )
     files, rows, orders, outcomes = (messages[name].to_numpy() for name in ("file", "row", "order", "outcome"))
-    return Stretch(batch, files, rows, orders, outcomes, messages["detail"], messages["value"])
+    origins = (np.cumsum(last) - last)[accepted]
+    return SortedRows(batch, origins, files, rows, orders, outcomes, messages["detail"], messages["value"])

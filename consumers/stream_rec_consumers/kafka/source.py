@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, Message
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.source import Delivery, Lag, Position, Reading, Rejection
+from stream_rec_consumers.click_span import stored_span, widened
 from stream_rec_consumers.decoder import Decoder
 from stream_rec_consumers.kafka.assignment import Assignment
 from stream_rec_consumers.kafka.chunk import RejectedMessage
@@ -34,7 +35,9 @@ class KafkaSource:
             raise InputError(f"{settings.dead_letter_topic} cannot be both a source and the dead-letter topic")
         self._reading, self._topics = reading, address.topics
         self._clients = clients = Clients(address.servers, settings)
-        self._decoders = {topic: Decoder(reading.settings, topic) for topic in address.topics}
+        self._span = stored_span(reading.position)
+        resumed = reading.position.get("offsets", {}) if self._span else {}
+        self._decoders = {name: Decoder(reading.settings, name, resumed=name in resumed) for name in address.topics}
         self._stored = StoredOffsets(reading)
         self._outages: dict[type, RateLimitedLog] = defaultdict(lambda: RateLimitedLog(log, "waiting for Kafka"))
         self._transient_errors = RateLimitedLog(log, "Kafka reported an error, and the client will try again")
@@ -181,7 +184,9 @@ class KafkaSource:
         if self._dead_letters is not None:
             self._dead_letters.add(merged.rejected)
         rejections = list(map(_as_rejection, merged.rejected))
-        return Delivery(merged.events, merged.tally, self._stored.position(reached), rejections, caught_up)
+        self._span = widened(self._span, merged.events)
+        position = self._stored.position(reached) | {"topic_span": self._span}
+        return Delivery(merged.events, merged.tally, position, rejections, caught_up)
 
     def _after_dead_letters(self, delivery: Delivery, seconds: float) -> Delivery | None:
         """Gives the delivery once its dead letters are written, so that no snapshot passes an unwritten one."""

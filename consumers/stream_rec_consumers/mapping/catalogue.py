@@ -88,7 +88,8 @@ class CatalogueMapper(Mapper):
         for found in (titles, availability, categories, *columns):
             settle(records.outcomes, with_placeholder(found), Outcome.UNAVAILABLE_VALUE)
 
-        title_of, availability_of, categories_of = _by_row(titles), _by_row(availability), _split(categories)
+        title_of, availability_of = _by_row(titles), _by_row(availability)
+        categories_of = _split(categories, self.mapping.category_separator)
         listings = {}
         for row in np.flatnonzero(wanted & (records.outcomes == 0)).tolist():
             available, names = _available(availability_of.get(row, "true")), categories_of.get(row, ())
@@ -104,11 +105,11 @@ def _by_row(found: Found) -> dict[int, str]:
     return dict(zip(found.rows.tolist(), found.values.to_pylist(), strict=True))
 
 
-def _split(found: Found) -> dict[int, dict[str, None]]:
-    """Each record's distinct categories, in order. One value may hold several, between pipes."""
+def _split(found: Found, separator: str) -> dict[int, dict[str, None]]:
+    """Each record's distinct categories, in order. One value may hold several."""
     categories: dict[int, dict[str, None]] = defaultdict(dict)
     for row, text in zip(found.rows.tolist(), found.values.to_pylist(), strict=True):
-        for part in text.split("|"):
+        for part in text.split(separator):
             if name := part.strip()[:MAX_CATEGORY_CHARACTERS]:
                 categories[row][name] = None
     return categories

@@ -1,0 +1,1 @@
+"""Finding, from a sample of messages, the mapping that reads them."""

@@ -1,0 +1,233 @@
+"""Chooses a mapping's settings among the fields of a sample. What the user has set stays, if it finds anything."""
+
+import json
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from stream_rec.events import Kind
+from stream_rec.settings.mapping import MappingSettings
+from stream_rec.settings.paths import KEY, TOP, parse_path
+from stream_rec_consumers.fields.search import Found, find
+from stream_rec_consumers.fields.values import Values
+from stream_rec_consumers.mapping.event_types import EventTypes
+from stream_rec_consumers.mapping.paths import paths_of
+from stream_rec_consumers.outcomes import Mask
+from stream_rec_consumers.suggestions.candidates import (
+    ENOUGH_VALUES,
+    Candidate,
+    is_flag,
+    is_unique,
+    ranked,
+    unnamed_ids,
+)
+from stream_rec_consumers.suggestions.names import ANONYMOUS, CERTAIN, name_score, type_weight, words_of
+from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
+
+_UNDONE = ("refund", "return", "cancel", "void")
+_CLOSE = 1.0
+"""A candidate within so many points of the best is named as another reading."""
+
+
+def as_flags(settings: Mapping[str, Any]) -> str:
+    texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in settings.items()}
+    return " ".join(f"--set {shlex.quote(f'source.mapping.{key}={text}')}" for key, text in texts.items())
+
+
+class Guess:
+    """`settings` grows from `start` as choices are made, and `alternatives` names the other plausible readings."""
+
+    def __init__(self, messages: Values, wanted: Mask, fields: list[SampledField], start: Mapping[str, Any]) -> None:
+        self.settings = dict(start)
+        self.alternatives: list[str] = []
+        self._messages, self._wanted, self._start = messages, wanted, start
+        roots = [f"{root}." if root != TOP else "" for root in self.mapping.root]
+        root = next((root for root in roots if any(field.path.startswith(root) for field in fields)), "")
+        self.free = [
+            replace(field, path=field.path.removeprefix(root)) if root else field
+            for field in fields
+            if field.path.startswith((root, "@"))
+        ]
+        """The fields inside the mapping's root that no setting has taken yet."""
+        self._taken: dict[str, SampledField] = {}
+        self._kept: set[str] = set()
+
+    @property
+    def mapping(self) -> MappingSettings:
+        return MappingSettings.model_validate(self.settings)
+
+    def found(self, setting: str, paths: Sequence[str] | None = None) -> Found:
+        mapping = self.mapping if paths is None else self.mapping.model_copy(update={setting: tuple(paths)})
+        return find(self._messages, paths_of(mapping)[setting], self._wanted).text()
+
+    def keep(self, setting: str) -> bool:
+        """Takes the fields that the mapping has for a setting, and says whether it needs no others.
+
+        A preset's paths into the envelope, such as the time of a change, yield to a field of the event itself.
+        """
+        paths = getattr(self.mapping, setting)
+        own = [field for field in self.free if any(_same(field.path, path) for path in paths)]
+        self.free = [field for field in self.free if field not in own]
+        if own:
+            self._taken[setting] = own[0]
+        inside = [path for path in paths if setting in self._start or not path.startswith((TOP, "@"))]
+        return not paths or len(self.found(setting, inside)) > 0
+
+    def candidates(self, setting: str) -> list[Candidate]:
+        """A value in another list than the item's belongs to no one event."""
+        item = self._taken.get("item")
+        return ranked([field for field in self.free if not item or item.path.startswith(field.list_path)], setting)
+
+    def choose_events(self, by_values: bool) -> bool:
+        """Says whether a user and an item were found. `by_values` allows ids whose names say nothing."""
+        ids = [name for name in ("item", "user") if not (self._is_set(name) or self._take(name, self.candidates(name)))]
+        for setting in ("type", "time"):
+            if not (self._is_set(setting) or self._take(setting, self.candidates(setting))):
+                self.settings.pop(setting, None)
+        if ids and not (by_values and self._take_unnamed(ids[::-1])):
+            return False
+        self._add_fallbacks()
+        self._weigh_types()
+        if not self._is_set("weight"):
+            self._take("weight", self.candidates("weight"))
+        if not self._is_set("event_id"):
+            self._take("event_id", [each for each in self.candidates("event_id") if self._tells_events(each.field)][:1])
+        self._name_other_readings()
+        return True
+
+    def choose_catalogue(self, unique: bool) -> bool:
+        """Says whether an id and something that describes it were found. `unique` asks for one row an item."""
+        self.settings["role"] = "catalogue"
+        flat = [field for field in self.free if not field.list_path or "item" in self._start]
+        ids = ranked(flat, "item") + ranked(flat, "own_id") + [Candidate(field, 0) for field in flat[:1] if unique]
+        ids = sorted((each for each in ids if not unique or is_unique(each.field)), key=lambda each: -each.score)
+        if not (self._is_set("item") or self._take("item", ids)):
+            return False
+        if not self._is_set("title"):
+            self._take("title", self.candidates("title"))
+        if not self._is_set("available"):
+            self._take("available", self.candidates("available")[:1])
+        if not self._is_set("deleted"):
+            self._take("deleted", self.candidates("deleted")[:1])
+        groups = [each.field for each in ranked(self.free, "categories")]
+        if groups and "categories" not in self._start:
+            self.settings["categories"] = [field.path.removesuffix("[]") for field in groups]
+            # RecBole declares a list of words as `class:token_seq`, and shops put commas between tags.
+            if not any(field.share(r".*\|") for field in groups):
+                if any(field.path.endswith("_seq") for field in groups):
+                    self.settings["category_separator"] = " "
+                elif any(words_of(field.path)[-1:] == ("tags",) and field.share(".*,") for field in groups):
+                    self.settings["category_separator"] = ","
+        return bool(groups or "title" in self._taken) or self._start.get("role") == "catalogue"
+
+    def _is_set(self, setting: str) -> bool:
+        """Whether the user or a preset has settled it. A default has to win on its merits."""
+        if setting in self.mapping.model_fields_set and self.keep(setting):
+            self._kept.add(setting)
+        return setting in self._kept
+
+    def _take(self, setting: str, candidates: list[Candidate]) -> bool:
+        if not candidates:
+            return False
+        (best, score), *others = candidates
+        if setting in self._start or not self.found(setting).values.equals(best.found.values):
+            self.settings[setting] = best.path
+        self._taken[setting] = best
+        self.free.remove(best)
+        self.alternatives += [
+            f"{setting} could also be {other.path}: {as_flags({setting: other.path})}"
+            for other, other_score in others[:2]
+            if other_score >= score - _CLOSE and not other.found.values.equals(best.found.values)
+        ]
+        return True
+
+    def _take_unnamed(self, settings: list[str]) -> bool:
+        """A table with no time, no type and a first column that never repeats describes things, and is no log."""
+        first = next((field for field in self.free if field.path != KEY), None)
+        if first and len(first.found) >= ENOUGH_VALUES and first.distinct_share == 1:
+            if not {"time", "type"} & self._taken.keys():
+                return False
+            if first.share(r"(?i)[\da-f-]{32,}$") == 1 and len(unnamed_ids(self.free, "user")) > len(settings):
+                self.free.remove(first)  # the event's own id
+        said = len(self.alternatives)
+        if not all(self._take(setting, unnamed_ids(self.free, setting)) for setting in settings):
+            return False
+        if len(settings) > 1:
+            swapped = as_flags({"user": self._taken["item"].path, "item": self._taken["user"].path})
+            self.alternatives[said:] = [line for line in self.alternatives[said:] if line.startswith("item")]
+            self.alternatives.append(f"no name tells the user from the item; the other way round: {swapped}")
+        return True
+
+    def _add_fallbacks(self) -> None:
+        """Adds the id of visitors who have not logged in, and the items of messages that hold them elsewhere."""
+        for setting in ("item", "user"):
+            if not (best := self._taken.get(setting)) or setting in self._kept:
+                continue
+            paths, covered = [best.path], set(best.holders)
+            for other, _ in ranked(self.free, setting):
+                if setting == "item":
+                    fits = name_score(other.path, setting) >= min(name_score(best.path, setting), 9)
+                else:
+                    fits = other.coverage >= NEARLY_ALL and 2 < name_score(other.path, setting) <= ANONYMOUS
+                if not fits or other.holders <= covered:
+                    continue
+                if setting == "item" or not (best.share(r"\d+(\.0)?$") and other.share(r"\d+$")):
+                    paths.append(other.path)
+                elif best.coverage < 0.5:  # two series of numbers would clash, so only one can be used
+                    self.alternatives.append(f"user could also be {best.path}: {as_flags({setting: best.path})}")
+                    paths = [other.path]
+                covered |= other.holders
+            if paths != [best.path]:
+                self.settings[setting] = paths
+
+    def _weigh_types(self) -> None:
+        """Adds the types whose words show interest, and ignores those that never come with an item."""
+        found, known, types = self.found("type"), EventTypes(self.mapping), dict[str, int]()
+        names, rows = found.values.to_pylist(), set(self.found("item").rows.tolist())
+        with_items = {name for name, row in zip(names, found.rows.tolist(), strict=True) if row in rows}
+        flag = "type" in self._taken and is_flag(self._taken["type"])
+        for name in dict.fromkeys(names):
+            kind, weight = known.meaning(name)
+            if kind == Kind.MERGE and not self.keep("anonymous"):
+                self._take("anonymous", self.candidates("anonymous"))
+            if kind != Kind.CLICK or name in self.mapping.types:
+                continue
+            if name not in with_items:
+                # A rare purchase with no item is a bad message. Page views with none are the rule.
+                types |= {name: 0} if weight and "page" in name.lower() else {}
+            elif not weight and (guessed := int(name.lower() in ("1", "true")) if flag else type_weight(name)):
+                types[name] = guessed
+        if types:
+            self.settings["types"] = types | self.settings.get("types", {})
+
+    def _tells_events(self, field: SampledField) -> bool:
+        """Whether messages that share its value are the same event. Any other id would drop events as duplicates."""
+        events: dict[int, list[str]] = {row: [] for row in field.holders}
+        for found in map(self.found, ("user", "item", "time", "type")):
+            for row, value in zip(found.rows.tolist(), found.values.to_pylist(), strict=True):
+                events.get(row, []).append(value)
+        pairs = zip(field.found.values.to_pylist(), field.found.rows.tolist(), strict=True)
+        alike = len({(value, *events[row]) for value, row in pairs}) == len(field.counts)
+        its_own = "." not in field.path or name_score(field.path, "event_id") == CERTAIN
+        return alike and its_own and not field.list_path
+
+    def _name_other_readings(self) -> None:
+        for rating, _ in self.candidates("rating")[:1]:
+            values = sorted(rating.counts, key=lambda text: (len(text.partition(".")[0]), text))
+            if "type" not in self._taken and 1 < len(values) <= ENOUGH_VALUES:
+                flags = as_flags({"type": rating.path, "types": dict.fromkeys(values[len(values) // 2 :], 1)})
+                self.alternatives.append(f"every {rating.path} counts as a click; for only the higher ones: {flags}")
+        for field in self.free:
+            if words_of(field.path)[-1:] == ("status",) and "type" not in self._taken:
+                types = {name: int(not name.lower().startswith(_UNDONE)) for name in field.counts}
+                if not all(types.values()):
+                    flags = as_flags({"type": field.path, "types": types})
+                    self.alternatives.append(f"rows count whatever their {field.path}; to go by it: {flags}")
+        item = self._taken.get("item")
+        if item and is_unique(item) and "type" not in self._taken and any(ranked(self.free, "title")):
+            self.alternatives.append(f"this could also be a catalogue: {as_flags({'role': 'catalogue'})}")
+
+
+def _same(found: str, mapped: str) -> bool:
+    return [words_of(str(step)) for step in parse_path(found)] == [words_of(str(step)) for step in parse_path(mapped)]

@@ -1,0 +1,179 @@
+"""Suggests a mapping, having tried it on the sample, and finds the fields that a mapping must not leave out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stream_rec.errors import InputError
+from stream_rec.inspection import Suggestion
+from stream_rec.settings.mapping import MappingSettings
+from stream_rec.settings.presets import PRESETS
+from stream_rec_consumers.fields.search import Found
+from stream_rec_consumers.mapping.event_types import EventTypes
+from stream_rec_consumers.mapping.mapper import Mapper
+from stream_rec_consumers.mapping.roles import mapper_for
+from stream_rec_consumers.mapping.time_formats import NEEDS_A_FORMAT, time_formats
+from stream_rec_consumers.outcomes import Mask, Outcome, Outcomes
+from stream_rec_consumers.suggestions.guess import Guess, as_flags
+from stream_rec_consumers.suggestions.names import name_score
+from stream_rec_consumers.suggestions.sample import Sample, SampledField, fields_of
+
+_PRESET_FIELDS = {
+    "debezium": r"(payload\.)?(after\..*|__op|__deleted)",
+    "connect": r"schema\.type",
+    "cloudevents": r"specversion|@header\.ce_type",
+    "segment": r"(batch\[\]\.)?(anonymousId|messageId)",
+    "ga4": "user_pseudo_id",
+    "snowplow": "126",
+}
+"""The field that gives a producer away, even where its users' own fields have other names than the preset's."""
+_HARM_IF_UNMAPPED = {
+    "type": "holds event types but is not mapped, so impressions and dislikes would be learnt as clicks",
+    "time": "holds times but is not mapped, so events would be learnt in the wrong order or at the wrong time",
+    "weight": "has negative values but is not mapped, so returns would be learnt as clicks",
+}
+
+
+def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | None:
+    """None if the sample has no fields that could be ids. A file works out its own `time_format`."""
+    for guess in _guesses(mapper.mapping, sample):
+        settings, problem = guess.settings, None
+        trial = mapper_for(mapper.settings, guess.mapping, mapper.topic)
+        try:
+            if trial.time_formats == ["auto"]:
+                trial.time_formats = time_formats(mapper.topic, iter([(times := guess.found("time")).values]))
+                if not is_file and _needs_a_format(times):
+                    settings["time_format"] = trial.time_formats[0]
+        except InputError as error:
+            problem = str(error)
+        messages, outcomes = sample(trial.mapping.format)
+        decoded = trial.map(messages, outcomes.copy(), {})
+        types = type_counts(guess) if trial.mapping.role == "events" else {}
+        if types and not any(weight for _, weight in types.values()):
+            example = as_flags({"types": {next(iter(types)): 1}})
+            problem = f"none of the event types is known to show interest; give weights to those that do: {example}"
+        if len(decoded.events) or problem:
+            return Suggestion(_shortest(settings), decoded.tally(), decoded.events, types, guess.alternatives, problem)
+    return None
+
+
+def type_counts(guess: Guess) -> dict[str, tuple[int, float]]:
+    """How often each event type occurs, and its weight, the commonest first."""
+    known = EventTypes(guess.mapping)
+    counts = Counter(guess.found("type").values.to_pylist())
+    return {name: (count, known.meaning(name)[1]) for name, count in counts.most_common()}
+
+
+def usable(outcomes: Outcomes) -> Mask:
+    """The messages that are learnt, or would be if their time could be read."""
+    mask: Mask = (outcomes == Outcome.ACCEPTED) | (outcomes == Outcome.BAD_TIME)
+    return mask
+
+
+def unmapped(mapper: Mapper, sample: Sample, *, is_file: bool) -> str | None:
+    """Says what would be learnt wrongly, and which setting settles it. No count shows that, since all is accepted.
+
+    Most messages must have the field, so that a few stray ones decide nothing.
+    """
+    if mapper.mapping.role != "events":
+        return None
+    messages, outcomes = sample(mapper.mapping.format)
+    wanted = usable(mapper.map(messages, outcomes.copy(), {}).outcomes)
+    wanted = wanted if wanted.any() else outcomes == 0
+    guess, half = Guess(messages, wanted, fields_of(messages, wanted), given_settings(mapper.mapping)), wanted.sum() / 2
+    for setting in ("user", "item", *_HARM_IF_UNMAPPED):
+        guess.keep(setting)
+    fixes = {}
+    for setting in _HARM_IF_UNMAPPED:
+        if not _says_none(mapper.mapping, setting) and len(np.unique(guess.found(setting).rows)) < half:
+            for field in [each.field for each in guess.candidates(setting) if len(each.field.holders) > half][:1]:
+                if setting != "weight" or np.count_nonzero(field.numbers < 0) > 1:
+                    fixes[setting] = field.path
+    if fixes:
+        return explain_unmapped(mapper.topic, fixes)
+    if not is_file and mapper.time_formats == ["auto"] and _needs_a_format(times := guess.found("time")):
+        try:
+            format = time_formats(mapper.topic, iter([times.values]))[0]
+        except InputError as error:
+            return str(error)
+        if format != "auto":
+            return f"{mapper.topic}: its times can be read in two ways; add {as_flags({'time_format': format})}"
+    return None
+
+
+def unmapped_quantities(mapper: Mapper, sample: Sample) -> list[str]:
+    """The paths at which a negative value would be a return that is learnt as a click."""
+    if mapper.mapping.role != "events" or "weight" in mapper.mapping.model_fields_set:
+        return []
+    messages, outcomes = sample(mapper.mapping.format)
+    return [field.path for field in fields_of(messages, outcomes == 0) if name_score(field.path, "weight") > 0]
+
+
+def _says_none(mapping: MappingSettings, setting: str) -> bool:
+    return setting in mapping.model_fields_set and not getattr(mapping, setting)
+
+
+def explain_unmapped(topic: str, fixes: dict[str, str]) -> str:
+    harms = [f"{path} {_HARM_IF_UNMAPPED[setting]}" for setting, path in fixes.items()]
+    none = as_flags({setting: [] for setting in fixes})
+    return f"{topic}: {'; '.join(harms)}. Add {as_flags(fixes)}, or, to say that there is none, {none}"
+
+
+def _needs_a_format(times: Found) -> bool:
+    return 2 * sum(bool(re.match(NEEDS_A_FORMAT, text)) for text in times.values.to_pylist()) > len(times)
+
+
+def _guesses(mapping: MappingSettings, sample: Sample) -> Iterator[Guess]:
+    """The likeliest first: events by their names, a catalogue, events by their values, a log of catalogue changes."""
+    given = given_settings(mapping)
+    for format in dict.fromkeys((mapping.format, "json", "tsv")):
+        messages, outcomes = sample(format)
+        fields = fields_of(messages, outcomes == 0) if (outcomes == 0).any() else []
+        for start in _starts(given | {"format": format}, fields):
+            for role, loose in (("events", False), ("catalogue", False), ("events", True), ("catalogue", True)):
+                if given.get("role", role) == role:
+                    guess = Guess(messages, outcomes == 0, fields, start)
+                    if role == "events":
+                        found = guess.choose_events(by_values=loose)
+                    else:
+                        typed = "role" not in given and guess.candidates("type")
+                        found = not typed and guess.choose_catalogue(unique=not loose)
+                    if found:
+                        yield guess
+
+
+def _starts(given: dict[str, Any], fields: list[SampledField]) -> Iterator[dict[str, Any]]:
+    """The user's settings with each preset that the fields point to, and then with none."""
+    presets = [name for name, path in _PRESET_FIELDS.items() if any(re.fullmatch(path, each.path) for each in fields)]
+    if "preset" in given and (presets or given["preset"] not in _PRESET_FIELDS):
+        yield given
+    plain = {key: value for key, value in given.items() if key != "preset"}
+    for preset in presets if "root" not in given else ():
+        yield {"preset": preset} | plain | {"format": PRESETS[preset].get("format", plain["format"])}
+    yield plain
+
+
+def given_settings(mapping: MappingSettings) -> dict[str, Any]:
+    """What the user has set, without what their preset has."""
+    base = MappingSettings(preset=mapping.preset)
+    values = mapping.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if mapping.preset:
+        values["types"] = {name: weight for name, weight in mapping.types.items() if base.types.get(name) != weight}
+    return {
+        key: value
+        for key, value in values.items()
+        if key == "preset" or key not in base.model_fields_set or getattr(base, key) != getattr(mapping, key)
+    }
+
+
+def _shortest(settings: dict[str, Any]) -> dict[str, Any]:
+    """In the manual's order, and without what would hold anyway. That there is no weight is worth saying."""
+    mapping, base = MappingSettings(**settings), MappingSettings(preset=settings.get("preset"))
+    return {
+        key: value[0] if isinstance(value := settings[key], list) and len(value) == 1 else value
+        for key in MappingSettings.model_fields
+        if key in settings and (key in ("preset", "weight") or getattr(mapping, key) != getattr(base, key))
+    }
