@@ -12,13 +12,13 @@ import tempfile
 import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from urllib.parse import quote
 
 import duckdb
 import faiss
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -83,8 +83,7 @@ def faiss_peers(state, snapshot, users):
 
 
 def item_ids(state):
-    text, offsets = (np.load(max(state.rglob(f"model.item_id_{part}.npy"))) for part in ("bytes", "offsets"))
-    return [text[start:stop].tobytes().decode() for start, stop in pairwise(offsets.tolist())]
+    return pa.ipc.open_file(max(state.rglob("items.arrow"))).read_all()["id"].to_pylist()
 
 
 def compare(state, peers, paths, seconds, rounds):

@@ -63,6 +63,8 @@ def _report(manifest: "Manifest") -> dict[str, Any]:
         "items": manifest.items,
         "offsets": ledger.position.get("offsets", {}),
         "bytes": manifest.size,
+        "new_bytes": manifest.new_size,
+        "format": manifest.format,
         "index": {"exact": manifest.exact_index, "recall": manifest.recall},
         "settings": manifest.model["settings"],
     }
@@ -70,6 +72,7 @@ def _report(manifest: "Manifest") -> dict[str, Any]:
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield f"snapshot  {report['snapshot']}, {report['created']}, {report['bytes'] / 1e6:,.1f} MB"
+    yield f"written   {report['new_bytes'] / 1e6:,.1f} MB of it, in format {report['format']}"
     yield f"events    {report['events']:,}" + ("" if report["caught_up"] else " (still catching up)")
     for outcome in ("ignored", "rejected"):
         reasons = ", ".join(f"{reason} {count:,}" for reason, count in report[f"{outcome}_by_reason"].items())

@@ -1,5 +1,6 @@
 """A model as plain arrays, for snapshots."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,19 @@ class ModelState:
     def index_inputs(self) -> tuple[Array, Array, Array]:
         """The available items' vectors and rows, and the queries of some recent users."""
         return index_inputs(build_tables(self.settings, self.arrays, train=False))
+
+    def for_queries(self, name: str) -> bool:
+        """Whether a model that does not train needs the array."""
+        return name not in TRAINING_ONLY
+
+    def item_contexts(self, rows: int) -> Iterator[tuple[Array, Array, Array]]:
+        """Gives all items in the order of their index labels, `rows` at a time: ids' bytes, offsets in them, W + V."""
+        arrays, count = self.arrays, int(self.arrays["core"]["items"])
+        for start in range(0, count, rows):
+            stop = min(count, start + rows)
+            offsets = arrays["item_id_offsets"][start : stop + 1]
+            vectors = arrays["contexts"]["vector"][start:stop] + arrays["items"]["vector"][start:stop]
+            yield arrays["item_id_bytes"][offsets[0] : offsets[-1]], offsets - offsets[0], vectors
 
     def take(self, settings: ModelSettings, train: bool) -> dict[str, Array]:
         """The arrays, for one model to keep. Kernels write to them with no checks of their own."""

@@ -18,12 +18,12 @@ from stream_rec.recommender import Recommender
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.storage import SnapshotSettings
 from stream_rec.snapshot.choosing import Damage, later_tombstones, newest_good, none_good
-from stream_rec.snapshot.contents import Checkpoint, Loaded, load_snapshot, write_snapshot
+from stream_rec.snapshot.contents import Checkpoint, Lineage, Loaded, load_snapshot, write_snapshot
 from stream_rec.snapshot.errors import DiskFullError, StoreError
 from stream_rec.snapshot.folder import Folder
-from stream_rec.snapshot.manifest import Ledger, Manifest, new_name, number_of
+from stream_rec.snapshot.manifest import FORMAT, Ledger, Manifest, new_name, number_of
 from stream_rec.snapshot.publisher import Publisher
-from stream_rec.snapshot.retention import make_room, prune
+from stream_rec.snapshot.retention import keep_fallback, make_room, period_of, prune
 from stream_rec.snapshot.store import Store
 
 logger = logging.getLogger(__name__)
@@ -80,8 +80,10 @@ class State:
     def holds(self, ledger: Ledger) -> bool:
         """Whether saving would add nothing. A snapshot numbered below the published ones can never replace them."""
         saved = self.saved
-        if saved is None or saved.ledger != ledger:
+        if saved is None or saved.ledger != ledger or saved.format < FORMAT:
             return False
+        if saved.holds_forgotten and self._base_is_due(saved, time.time()):
+            return False  # only a whole snapshot lets the files with forgotten users go
         return saved.name in self.folder.names() and saved.name >= self._newest_published()
 
     def save(
@@ -92,15 +94,19 @@ class State:
         may_remove: bool = True,
         spare_core: bool = False,
     ) -> None:
-        """Blocks for seconds. After a StreamRecError the last good snapshot is still there.
+        """Writes a snapshot, which blocks for seconds. After a StreamRecError the last good one is still there.
 
+        It holds the changes since `saved` where it can. One with another `parent`, as after a rollback, is whole.
         It keeps to one core, unless there is a `spare_core`: then files are written while the index is built.
         """
         index = cache(lambda: self._build_index(checkpoint, use_index))
         if not spare_core:
             index()
+        previous = self.saved
+        whole = parent is not None or previous is None or self._base_is_due(previous, checkpoint.taken)
+        lineage = Lineage(parent or self._parent, previous, whole)
         with self._step("write", StoreError):
-            manifest = self._write(parent or self._parent, checkpoint, index, 1 + spare_core, may_remove)
+            manifest = self._write(lineage, checkpoint, index, 1 + spare_core, may_remove)
         self.saved, self._parent = manifest, manifest.name
         seconds = time.time() - checkpoint.taken
         self._metrics.snapshot_ready(manifest.created, manifest.size, manifest.recall, seconds)
@@ -115,6 +121,11 @@ class State:
         with self._step("prune"):
             self.folder.remove_partial_snapshots()
             prune(self.folder, self._settings, self._damage)
+            if self.saved is not None:
+                keep_fallback(self.folder, self.folder, self.saved, self._damage, self._workers.beat)
+
+    def _base_is_due(self, previous: Manifest, now: float) -> bool:
+        return period_of(previous.base_created, self._settings) != period_of(now, self._settings)
 
     def _build_index(self, checkpoint: Checkpoint, use_index: Callable[[ItemIndex], None]) -> ItemIndex:
         with self._step("index"):
@@ -125,12 +136,12 @@ class State:
         return index
 
     def _write(
-        self, parent: str | None, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int, may_remove: bool
+        self, lineage: Lineage, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int, may_remove: bool
     ) -> Manifest:
         """A disk that old snapshots have filled would never take another, since only a new one retires them."""
         while True:
             try:
-                return write_snapshot(self.folder, self._next_name(), parent, checkpoint, index, threads)
+                return write_snapshot(self.folder, self._next_name(), lineage, checkpoint, index, threads)
             except DiskFullError:
                 index()  # no room is made for a model that is refused
                 if not may_remove or (removed := make_room(self.folder, self._damage)) is None:

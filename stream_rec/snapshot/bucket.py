@@ -15,10 +15,11 @@ from obstore.store import S3Store
 
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.snapshot.errors import MissingFileError, StoreError
-from stream_rec.snapshot.manifest import MANIFEST
-from stream_rec.snapshot.store import Store, key_of
+from stream_rec.snapshot.manifest import MANIFEST, Manifest
+from stream_rec.snapshot.store import SHARED, Store, key_of
 
 _RANGE_BYTES = 32 << 20
+_PARTS_AT_ONCE = 4
 _DOWNLOAD = "stream-rec-download-"
 _ABANDONED_SECONDS = 600
 _ERROR_CODE = re.compile(r"<Code>(\w+)</Code>")
@@ -44,6 +45,28 @@ class Bucket(Store):
         except (BaseError, ValueError, TypeError) as error:
             raise InputError(f"cannot open {url}: {_cause(error)}") from None
 
+    def reuse(self, manifest: Manifest, file: str, earlier: Manifest | None) -> bool:
+        """Trusts the store to keep an object's bytes. One that was overwritten lacks the checksum in its metadata."""
+        entry = manifest.files[file]
+        with suppress(MissingFileError), self._translated_errors():
+            found = self._store.get(f"{SHARED}/{file}", options={"head": True})
+            return (found.meta["size"], found.attributes.get("xxh3")) == (entry.size, entry.xxh3)
+        return False
+
+    def write_shared(self, manifest: Manifest, file: str, content: Path) -> None:
+        metadata = {"xxh3": manifest.files[file].xxh3}
+        with self._translated_errors():
+            self._store.put(f"{SHARED}/{file}", content, attributes=metadata, max_concurrency=_PARTS_AT_ONCE)
+
+    def exists(self, key: str) -> bool:
+        with suppress(MissingFileError), self._translated_errors():
+            self._store.head(key)
+            return True
+        return False
+
+    def same_file(self, key: str, other: str) -> bool:
+        return key == other
+
     def children(self, prefix: str) -> list[str]:
         with self._translated_errors():
             listing = self._store.list_with_delimiter(prefix)
@@ -66,7 +89,7 @@ class Bucket(Store):
 
     def write(self, key: str, content: bytes | Path) -> None:
         with self._translated_errors():
-            self._store.put(key, content, max_concurrency=4)
+            self._store.put(key, content, max_concurrency=_PARTS_AT_ONCE)
 
     def create(self, key: str, content: bytes) -> bool:
         with self._translated_errors(), suppress(AlreadyExistsError):

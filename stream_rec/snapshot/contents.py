@@ -1,29 +1,34 @@
 """What is in a snapshot, written to its files and read back from them."""
 
-import struct
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.model.state import TRAINING_ONLY, ModelState
+from stream_rec.model.state import ModelState
 from stream_rec.model.stats import ModelStats
 from stream_rec.process.limits import cpu_limit
 from stream_rec.ranking.index import ItemIndex
 from stream_rec.recommender import Recommender
-from stream_rec.snapshot.files import Saver, Write, map_array, open_checked, read_array, save_array, write_file
+from stream_rec.snapshot import format_1
+from stream_rec.snapshot.arrays import ArrayWriter, Downloads, load_array
+from stream_rec.snapshot.errors import DamagedError, StoreError
+from stream_rec.snapshot.files import Saver, open_checked, read_array, save_array, write_file
 from stream_rec.snapshot.folder import Folder
-from stream_rec.snapshot.manifest import INDEX, MANIFEST, TOMBSTONES, FileEntry, Ledger, Manifest
+from stream_rec.snapshot.item_table import save_item_table
+from stream_rec.snapshot.manifest import INDEX, ITEM_TABLE, MANIFEST, TOMBSTONES, FileEntry, Ledger, Manifest
 from stream_rec.snapshot.store import Store
 
 Arrays = dict[str, NDArray[Any]]
-_TRAILER = struct.Struct("<dqq")
-"""In format 1, recall and the long-tail probes follow FAISS's own bytes."""
+
+_MODEL, _DEDUPE = "model.", "dedupe."
+_MAX_LOADING_THREADS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,60 +55,105 @@ class Loaded:
     recent_event_ids: Arrays
 
 
+@dataclass(frozen=True, slots=True)
+class Lineage:
+    """How a new snapshot stands to the earlier ones."""
+
+    parent: str | None
+    previous: Manifest | None
+    """The snapshot in the same folder that it is compared with."""
+    whole: bool
+    """It may share no file with that one."""
+
+
 def write_snapshot(
-    folder: Folder, name: str, parent: str | None, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int
+    folder: Folder, name: str, lineage: Lineage, checkpoint: Checkpoint, index: Callable[[], ItemIndex], threads: int
 ) -> Manifest:
-    """`index` builds the index at its first call. With a second thread, the arrays are written meanwhile."""
-    for_queries = {INDEX, *(f"model.{key}.npy" for key in checkpoint.model.arrays if key not in TRAINING_ONLY)}
-    arrays = {
-        TOMBSTONES: checkpoint.tombstones,
-        **{f"model.{key}.npy": array for key, array in checkpoint.model.arrays.items()},
-        **{f"dedupe.{key}.npy": array for key, array in checkpoint.recent_event_ids.items()},
-    }
+    """Writes a snapshot and makes it visible in one step.
+
+    `index` builds the index at its first call. With a second thread, the other files are written meanwhile.
+    """
+    model, previous = checkpoint.model, lineage.previous
     savers: dict[str, Saver] = {
-        INDEX: lambda write: _save_index(index(), write),
-        **{file: partial(save_array, array) for file, array in arrays.items()},
+        INDEX: lambda write: index().save(write),
+        ITEM_TABLE: partial(save_item_table, model),
+        TOMBSTONES: partial(save_array, checkpoint.tombstones),
     }
+    arrays = {_MODEL + key: array for key, array in model.arrays.items()}
+    arrays |= {_DEDUPE + key: array for key, array in checkpoint.recent_event_ids.items()}
+    for_queries = [key.startswith(_MODEL) and model.for_queries(key.removeprefix(_MODEL)) for key in arrays]
     with folder.new_snapshot(name) as path, ThreadPoolExecutor(threads) as pool:
-        written = pool.map(write_file, (path / file for file in savers), savers.values())
-        files = {file: FileEntry(*entry, file in for_queries) for file, entry in zip(savers, written, strict=True)}
+        saved = pool.map(write_file, [path / file for file in savers], savers.values())
+        writer = ArrayWriter(folder, name, path, None if lineage.whole else previous)
+        written = pool.map(writer.write, arrays, arrays.values(), for_queries)
+        files = {file: FileEntry(*entry, file == INDEX) for file, entry in zip(savers, saved, strict=True)}
+        stored = {}
+        for key, each in zip(arrays, written, strict=True):
+            stored[key] = each.array
+            files |= each.files
+
+        tombstones_id = _unchanged_tombstones_id(folder, previous, checkpoint.tombstones) or files[TOMBSTONES].xxh3
+        base_created, holds_forgotten = checkpoint.taken, False
+        if previous is not None and any(entry.shared and file in previous.files for file, entry in files.items()):
+            base_created = previous.base_created
+            holds_forgotten = previous.holds_forgotten or tombstones_id != previous.tombstones_id
         manifest = Manifest(
             name=name,
-            parent=parent,
+            parent=lineage.parent,
             created=checkpoint.taken,
+            base_created=base_created,
+            holds_forgotten=holds_forgotten,
+            tombstones_id=tombstones_id,
             users=checkpoint.stats.users,
             items=checkpoint.stats.items,
             exact_index=index().exact,
             recall=index().recall,
+            half_tail_probes=index().half_tail_probes,
+            tail_probes=index().tail_probes,
             ledger=checkpoint.ledger,
-            model=checkpoint.model.meta,
+            model=model.meta,
+            arrays=stored,
             files=files,
         )
         (path / MANIFEST).write_bytes(manifest.encode())
     return manifest
 
 
-def load_snapshot(store: Store, manifest: Manifest, *, train: bool) -> Loaded:
-    """To train, every array is read into memory. Otherwise only those that queries need are fetched, and mapped."""
-    files = [file for file, entry in manifest.files.items() if file != INDEX and (train or entry.for_queries)]
-    open_array = read_array if train else map_array
-    with ThreadPoolExecutor(min(4, cpu_limit())) as pool:
-        index = pool.submit(open_checked, store, manifest, INDEX, _open_index)
-        opened = pool.map(lambda file: open_checked(store, manifest, file, open_array), files)
-        arrays = dict(zip(files, opened, strict=True))
-    return Loaded(manifest, ModelState(_part(arrays, "model"), manifest.model), index.result(), _part(arrays, "dedupe"))
+def load_snapshot(store: Store, manifest: Manifest, *, train: bool, downloads: Downloads | None = None) -> Loaded:
+    """Reads every array into memory to `train`. Otherwise it fetches and maps only those that queries need.
+
+    Files in `downloads` are not fetched again. It is left holding those of this snapshot.
+    """
+    if downloads is not None:
+        for unused in downloads.keys() - manifest.files.items():
+            del downloads[unused]
+    keys = [key for key, array in manifest.arrays.items() if train or manifest.files[array.files[0]].for_queries]
+    open_index = partial(
+        ItemIndex.open,
+        recall=manifest.recall,
+        half_tail_probes=manifest.half_tail_probes,
+        tail_probes=manifest.tail_probes,
+    )
+    with ThreadPoolExecutor(min(_MAX_LOADING_THREADS, cpu_limit())) as pool:
+        index = pool.submit(
+            open_checked, store, manifest, INDEX, format_1.open_index if manifest.format == 1 else open_index
+        )
+        loaded = pool.map(lambda key: load_array(store, manifest, key, not train, downloads), keys)
+        arrays = dict(zip(keys, loaded, strict=True))
+    return Loaded(manifest, ModelState(_part(arrays, _MODEL), manifest.model), index.result(), _part(arrays, _DEDUPE))
 
 
-def _save_index(index: ItemIndex, write: Write) -> None:
-    index.save(write)
-    write(_TRAILER.pack(index.recall, index.half_tail_probes, index.tail_probes))
-
-
-def _open_index(path: Path) -> ItemIndex:
-    with path.open("rb") as file:
-        file.seek(path.stat().st_size - _TRAILER.size)
-        return ItemIndex.open(path, *_TRAILER.unpack(file.read()))
+def _unchanged_tombstones_id(folder: Folder, previous: Manifest | None, tombstones: NDArray[Any]) -> str | None:
+    """Gives the id of the previous tombstones if these are the same, though their records may have gained a field."""
+    if previous is None:
+        return None
+    with suppress(DamagedError, StoreError):
+        earlier = open_checked(folder, previous, TOMBSTONES, read_array)
+        fields = set(earlier.dtype.names or ()) & set(tombstones.dtype.names or ())
+        if all(np.array_equal(earlier[field], tombstones[field]) for field in fields):
+            return previous.tombstones_id
+    return None
 
 
 def _part(arrays: Arrays, prefix: str) -> Arrays:
-    return {file.split(".")[1]: array for file, array in arrays.items() if file.startswith(f"{prefix}.")}
+    return {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}

@@ -1,9 +1,11 @@
 """Single files of a snapshot: arrays as .npy, and checksums."""
 
+import ctypes
 import io
 import mmap
 import os
 import threading
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 
 from stream_rec.snapshot.errors import DamagedError, MissingFileError
 from stream_rec.snapshot.manifest import Manifest
-from stream_rec.snapshot.store import Store, key_of
+from stream_rec.snapshot.store import Store
 
 T = TypeVar("T")
 Write = Callable[[bytes | memoryview], int]
@@ -23,7 +25,13 @@ Saver = Callable[[Write], object]
 """Writes the bytes of a file, piece by piece."""
 
 _CACHE_LINE = 64
-_HASHED_AT_ONCE = 64 << 20
+_READ_AT_ONCE = 64 << 20
+_LONGEST_HEADER = 1 << 16
+_MAP_FIXED = 0x10
+"""The same on Linux and macOS. Python's `mmap` cannot map a file at a chosen address."""
+_mmap = ctypes.CFUNCTYPE(
+    ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64, use_errno=True
+)(("mmap", ctypes.CDLL(None)))
 _parsing = threading.Lock()
 """numpy reads a header with `ast`, which in some releases of Python fails when two threads use it at once."""
 os.register_at_fork(before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release)
@@ -33,8 +41,8 @@ def checksum(path: Path) -> str:
     """XXH3-64 in hex. Maps a piece at a time: no copy is made, and resident memory stays small."""
     digest, size = xxhash.xxh3_64(), path.stat().st_size
     with path.open("rb") as file:
-        for start in range(0, size, _HASHED_AT_ONCE):
-            length = min(_HASHED_AT_ONCE, size - start)
+        for start in range(0, size, _READ_AT_ONCE):
+            length = min(_READ_AT_ONCE, size - start)
             with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start) as piece:
                 digest.update(piece)
     return digest.hexdigest()
@@ -44,7 +52,7 @@ def open_checked(store: Store, manifest: Manifest, file: str, opener: Callable[[
     """Raises DamagedError unless the file is as the manifest says."""
     entry = manifest.files[file]
     try:
-        with store.local_path(key_of(manifest.name, file)) as path:
+        with store.local_path(store.locate(manifest, file)) as path:
             if (size := path.stat().st_size) != entry.size:
                 raise DamagedError(f"{file} has {size} bytes instead of {entry.size}")
             if checksum(path) != entry.xxh3:
@@ -83,20 +91,46 @@ def save_array(array: NDArray[Any], write: Write) -> None:
     write(array.reshape(-1).view(np.uint8).data)
 
 
-def map_array(path: Path) -> NDArray[Any]:
-    """Shares the file's pages until one is written to. The file never changes, and may be deleted."""
-    with _parsing:
-        return np.asarray(np.load(path, mmap_mode="c"))
+def map_file(descriptor: int, least_size: int) -> mmap.mmap:
+    """Maps a file, followed by zeros up to `least_size`. Its pages are shared until one is written to.
+
+    The file must never change, and may be closed and deleted.
+    """
+    size = os.fstat(descriptor).st_size
+    mapping = mmap.mmap(-1, max(size, least_size), flags=mmap.MAP_PRIVATE)
+    address = np.frombuffer(mapping, np.uint8).ctypes.data
+    if _mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | _MAP_FIXED, descriptor, 0) != address:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return mapping
+
+
+class ArrayFile:
+    """An open `.npy` file, whose data reads as if zeros followed it without end. It may be deleted meanwhile."""
+
+    def __init__(self, path: Path) -> None:
+        with path.open("rb") as file:
+            npy.read_magic(file)
+            with _parsing:
+                self.shape, _, self.dtype = npy.read_array_header_1_0(file, _LONGEST_HEADER)
+            self._start, self._descriptor = file.tell(), os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def map(self, size: int) -> NDArray[np.uint8]:
+        return np.frombuffer(map_file(self._descriptor, self._start + size), np.uint8, size, self._start)
+
+    def read(self, size: int) -> NDArray[np.uint8]:
+        """Makes a private copy that starts on a cache line. A map would keep a pruned file, and its users, on disk."""
+        spare = np.empty(size + _CACHE_LINE, np.uint8)
+        content = spare[-spare.ctypes.data % _CACHE_LINE :][:size]
+        self.read_into(0, content)
+        return content
+
+    def read_into(self, offset: int, buffer: NDArray[np.uint8]) -> None:
+        while count := os.preadv(self._descriptor, [buffer[:_READ_AT_ONCE].data], self._start + offset):
+            offset, buffer = offset + count, buffer[count:]
+        buffer[:] = 0
 
 
 def read_array(path: Path) -> NDArray[Any]:
-    """A private copy that starts on a cache line. A map would keep a pruned file, and its users, on the disk."""
-    with path.open("rb") as file:
-        npy.read_magic(file)
-        with _parsing:
-            shape, _, dtype = npy.read_array_header_1_0(file)
-        size = path.stat().st_size - file.tell()
-        spare = np.empty(size + _CACHE_LINE, np.uint8)
-        content = spare[-spare.ctypes.data % _CACHE_LINE :][:size]
-        file.readinto(content.data)
-    return content.view(dtype).reshape(shape)
+    file = ArrayFile(path)
+    return file.read(int(np.prod(file.shape)) * file.dtype.itemsize).view(file.dtype).reshape(file.shape)

@@ -1,4 +1,4 @@
-"""Snapshots in a folder."""
+"""Snapshots in a folder. They share files by hard links, so each one's own folder is whole."""
 
 import errno
 import os
@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from stream_rec.snapshot.errors import DiskFullError, MissingFileError, StoreError
-from stream_rec.snapshot.manifest import NAME
-from stream_rec.snapshot.store import SNAPSHOTS, Store
+from stream_rec.snapshot.files import checksum
+from stream_rec.snapshot.manifest import NAME, FileEntry, Manifest
+from stream_rec.snapshot.store import SNAPSHOTS, Store, key_of
 
 _PARTIAL = ".partial"
 _ERRORS = {errno.ENOENT: MissingFileError, errno.ENOSPC: DiskFullError, errno.EDQUOT: DiskFullError}
@@ -20,6 +21,42 @@ class Folder(Store):
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self.location = str(path)
+        self._verified: dict[str, tuple[int, int, int]] = {}
+        """By checksum: the inode, size and time of change of a file when it was found to have that checksum."""
+
+    def reuse(self, manifest: Manifest, file: str, earlier: Manifest | None) -> bool:
+        entry, own = manifest.files[file], key_of(manifest.name, file)
+        in_use = {each.xxh3 for each in manifest.files.values()}
+        self._verified = {xxh3: version for xxh3, version in self._verified.items() if xxh3 in in_use}
+        if self._is_intact(own, entry):
+            return True
+        if earlier is None or file not in earlier.files or not self._is_intact(self.locate(earlier, file), entry):
+            return False
+        with self.local_path(own) as path:
+            path.parent.mkdir(exist_ok=True)
+            path.unlink(missing_ok=True)
+            self.link(self.locate(earlier, file), path)
+            _sync(path, path.parent)
+        return True
+
+    def write_shared(self, manifest: Manifest, file: str, content: Path) -> None:
+        self.write(key_of(manifest.name, file), content)
+
+    def link(self, key: str, target: Path) -> None:
+        """Makes a hard link to the file, or a copy where the file system allows none."""
+        with self.local_path(key) as source:
+            try:
+                os.link(source, target)
+            except OSError:
+                shutil.copyfile(source, target)
+
+    def exists(self, key: str) -> bool:
+        return os.path.exists(self.path / key)
+
+    def same_file(self, key: str, other: str) -> bool:
+        with suppress(MissingFileError), self.translated_errors():
+            return os.path.samefile(self.path / key, self.path / other)
+        return False
 
     def children(self, prefix: str) -> list[str]:
         with suppress(MissingFileError), self.translated_errors():
@@ -83,6 +120,16 @@ class Folder(Store):
         except OSError as error:
             kind = _ERRORS.get(error.errno or 0, StoreError)
             raise kind(f"cannot use {error.filename or self.location}: {error.strerror}") from error
+
+    def _is_intact(self, key: str, entry: FileEntry) -> bool:
+        """Reads a file again only if it was touched, since the folder may be on the network."""
+        with suppress(MissingFileError), self.local_path(key) as path:
+            status = path.stat()
+            version = status.st_ino, status.st_size, status.st_mtime_ns
+            if self._verified.get(entry.xxh3) == version or checksum(path) == entry.xxh3:
+                self._verified[entry.xxh3] = version
+                return True
+        return False
 
     @contextmanager
     def _draft(self, key: str, content: bytes | Path) -> Iterator[Path]:

@@ -9,15 +9,18 @@ import msgspec
 import xxhash
 
 from stream_rec.snapshot.errors import DamagedError, NewerFormatError
+from stream_rec.snapshot.format_1 import migrate_manifest
 from stream_rec.source import Delivery, Position
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 INDEX = "items.faiss"
+ITEM_TABLE = "items.arrow"
 TOMBSTONES = "tombstones.npy"
 
 NAME = re.compile(r"[0-9]{10}-[0-9a-f]{8}")
 """A snapshot's number, then a random part, so that no name is used twice even if a folder is emptied."""
+SHARED_FILE = re.compile(rf"[\w.]+-{NAME.pattern}\.(npy|changes)")
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
 
@@ -28,6 +31,11 @@ def new_name(number: int) -> str:
 
 def number_of(name: str) -> int:
     return int(name[:10])
+
+
+def shared_file(array: str, snapshot: str, suffix: str) -> str:
+    """Names a file after the snapshot that writes it, so that no other content ever has that name."""
+    return f"{array}-{snapshot}.{suffix}"
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True):
@@ -67,25 +75,49 @@ class FileEntry(msgspec.Struct, frozen=True):
     size: int
     xxh3: str
     for_queries: bool
+    shared: bool = False
+    """Later snapshots may use it too."""
+
+
+class StoredArray(msgspec.Struct, frozen=True):
+    files: list[FileName]
+    """The base, then its changes in order."""
+    length: int | None
+    """In elements. None stands for that of the base."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
     name: str
     parent: str | None
     """The snapshot that this one grew from. Any between the two were abandoned by a rollback."""
     created: float
     """Seconds since 1970."""
+    base_created: float
+    """When the last whole snapshot was taken. No file of this one is older."""
+    holds_forgotten: bool
+    """Someone was forgotten since then, and may still be in a shared file."""
+    tombstones_id: str
+    """Equal in two snapshots only if they have forgotten the same users."""
     users: int
     items: int
     exact_index: bool
     recall: float
+    half_tail_probes: int = 0
+    tail_probes: int = 0
     ledger: Ledger
     model: dict[str, Any]
+    arrays: dict[str, StoredArray]
     files: dict[FileName, FileEntry]
 
     @property
     def size(self) -> int:
         return sum(entry.size for entry in self.files.values())
+
+    @property
+    def new_size(self) -> int:
+        """The bytes that no earlier snapshot has."""
+        return sum(entry.size for file, entry in self.files.items() if self.name in file or not entry.shared)
 
     def encode(self) -> bytes:
         body = msgspec.json.format(msgspec.json.encode(self), indent=1)
@@ -108,8 +140,9 @@ def decode_manifest(text: bytes, name: str) -> Manifest:
             )
         if envelope.format < 1 or envelope.xxh3 != xxhash.xxh3_64_hexdigest(envelope.snapshot):
             raise DamagedError(f"{MANIFEST} fails its checksum")
-        manifest = msgspec.json.decode(envelope.snapshot, type=Manifest)
-    except (ValueError, RecursionError) as error:
+        fields = msgspec.json.decode(envelope.snapshot)
+        manifest = msgspec.convert(migrate_manifest(fields) if envelope.format == 1 else fields, Manifest)
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
         raise DamagedError(f"{MANIFEST} cannot be read: {error}") from error
     if manifest.name != name:
         raise DamagedError(f"{MANIFEST} belongs to snapshot {manifest.name}")

@@ -3,13 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable, Collection
+from functools import partial
 
 from stream_rec.settings.storage import SnapshotSettings
 from stream_rec.snapshot.choosing import readable_manifests
+from stream_rec.snapshot.files import open_checked
 from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.lease import Lease
 from stream_rec.snapshot.manifest import MANIFEST, Manifest
-from stream_rec.snapshot.retention import prune
+from stream_rec.snapshot.retention import keep_fallback, prune
 from stream_rec.snapshot.store import Store, key_of
 
 logger = logging.getLogger(__name__)
@@ -35,18 +37,31 @@ class Publisher:
         self.newest_seen = max(self.store.names(), default="")
 
     def publish(self, folder: Folder, manifest: Manifest, damaged: Collection[str], beat: Callable[[], None]) -> None:
-        """Does nothing that is done already. The manifest goes last, and makes the snapshot visible."""
+        """Uploads what the place lacks of the snapshot. The manifest goes last, and makes it visible.
+
+        If the snapshot is there already, shared files that have been lost or overwritten since are restored.
+        """
         self.look()
         published = next(readable_manifests(self.store), None)
-        if published is None or self._replaces(manifest, published):
-            for file in manifest.files:
-                with folder.local_path(key_of(manifest.name, file)) as path:
-                    self.store.write(key_of(manifest.name, file), path)
-                beat()
+        is_new = published is None or self._replaces(manifest, published)
+        is_current = is_new or (published is not None and published.name == manifest.name)
+        for file, entry in manifest.files.items():
+            if entry.shared and is_current and not self.store.reuse(manifest, file, published):
+                open_checked(folder, manifest, file, partial(self.store.write_shared, manifest, file))
+            elif not entry.shared and is_new:
+                self._copy(folder, key_of(manifest.name, file))
+            beat()
+        if is_new:
             self.hold_lease()
-            self.store.write(key_of(manifest.name, MANIFEST), manifest.encode())
+            self._copy(folder, key_of(manifest.name, MANIFEST))
             logger.info("published snapshot %s to %s", manifest.name, self.store.location)
         prune(self.store, self._settings, damaged)
+        if is_current:
+            keep_fallback(self.store, folder, manifest, damaged, beat)
+
+    def _copy(self, folder: Folder, key: str) -> None:
+        with folder.local_path(key) as path:
+            self.store.write(key, path)
 
     def _replaces(self, ours: Manifest, published: Manifest) -> bool:
         if ours.name <= published.name:

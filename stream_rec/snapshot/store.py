@@ -1,4 +1,4 @@
-"""A place that holds snapshots, as `snapshots/NAME/FILE`."""
+"""A place that holds snapshots, as `snapshots/NAME/FILE`. One without hard links has `shared/FILE` too."""
 
 import os
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from stream_rec.errors import InputError
 from stream_rec.snapshot.manifest import MANIFEST, NAME, Manifest, decode_manifest
 
-SNAPSHOTS = "snapshots"
+SNAPSHOTS, SHARED = "snapshots", "shared"
 
 
 def key_of(name: str, file: str) -> str:
@@ -31,6 +31,25 @@ class Store(ABC):
 
     def manifest(self, name: str) -> Manifest:
         return decode_manifest(self.read(key_of(name, MANIFEST)), name)
+
+    def locate(self, manifest: Manifest, file: str) -> str:
+        """Gives the key of a snapshot's file. A copy in its own folder goes before the shared one."""
+        own = key_of(manifest.name, file)
+        return own if not manifest.files[file].shared or self.exists(own) else f"{SHARED}/{file}"
+
+    @abstractmethod
+    def reuse(self, manifest: Manifest, file: str, earlier: Manifest | None) -> bool:
+        """Gives a snapshot its shared file without an upload. False unless the store has that file intact."""
+
+    @abstractmethod
+    def write_shared(self, manifest: Manifest, file: str, content: Path) -> None: ...
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def same_file(self, key: str, other: str) -> bool:
+        """Whether damage to one is damage to the other."""
 
     @abstractmethod
     def children(self, prefix: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from stream_rec.recommender import Recommender
 from stream_rec.settings.model import ModelSettings
+from stream_rec.snapshot.arrays import Downloads
 from stream_rec.snapshot.choosing import Damage, later_tombstones, newest_good, none_good
 from stream_rec.snapshot.contents import Loaded, load_snapshot
 from stream_rec.snapshot.errors import NoSnapshotError
@@ -27,6 +28,7 @@ class Watcher:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._held: Manifest | None = None
+        self._downloads: Downloads | None = {} if store.remote else None
         self._damage: Damage = {}
         self._damage_expires = 0.0
 
@@ -56,4 +58,4 @@ class Watcher:
         held = self._held
         if held is not None and found.name < held.name and found.created < held.created:
             return None
-        return load_snapshot(self._store, found, train=False)
+        return load_snapshot(self._store, found, train=False, downloads=self._downloads)

@@ -1,7 +1,15 @@
 import pytest
 
+from stream_rec.snapshot import arrays
+from stream_rec.snapshot.store import open_store
 from tests.support.broker import new_name
 from tests.support.s3 import BUCKET, s3_options, s3_server
+
+
+@pytest.fixture(autouse=True)
+def small_arrays_are_shared(monkeypatch):
+    """So that small states have bases and changes, as large ones do."""
+    monkeypatch.setattr(arrays, "LEAST_SHARED_BYTES", 2048)
 
 
 @pytest.fixture(scope="session")
@@ -22,3 +30,8 @@ def place(request, tmp_path):
     if request.param == "s3":
         return request.getfixturevalue("bucket")
     return {"snapshot.publish": str(tmp_path / "published"), "snapshot.s3": {}}
+
+
+@pytest.fixture
+def store(place):
+    return open_store(place["snapshot.publish"], place["snapshot.s3"])

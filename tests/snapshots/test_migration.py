@@ -1,7 +1,9 @@
 """State folders that release 0.1.0 wrote, beside what it said of them. `scripts/format_fixture.py` made both."""
 
+import errno
 import json
 import tarfile
+import time
 from pathlib import Path
 
 import msgspec
@@ -12,6 +14,8 @@ from stream_rec import Snapshot
 from stream_rec.cli.main import main
 from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.simulator import START_MS
+from stream_rec.snapshot import arrays
+from stream_rec.snapshot.errors import DiskFullError
 from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.store import open_store
 from tests.support.service import local_settings
@@ -156,3 +160,29 @@ def test_a_snapshot_of_the_release_is_published_as_it_is(released, place):
     with trainer(state, expected["settings"] | place) as live:
         live.state.publish()
     assert_holds(Snapshot.open(place["snapshot.publish"], follow=None, s3=place["snapshot.s3"]), expected)
+
+
+@pytest.mark.parametrize("forgets", [False, True])
+def test_an_old_original_stays_after_the_migration_unless_it_holds_a_forgotten_user(released, monkeypatch, forgets):
+    state, expected = released("bpr")
+    next_week = Folder(state).manifest(expected["snapshot"]).created + 7 * 86400
+    monkeypatch.setattr(time, "time", lambda: next_week)
+    with trainer(state, expected["settings"]) as live:
+        assert not live.state.holds(live.learner.ledger)
+        if forgets:
+            live.model.forget("bob")
+        migrated = live.save()
+    assert Folder(state).manifest(migrated).format == 2
+    assert Folder(state).names() == ([migrated] if forgets else [expected["snapshot"], migrated])
+
+
+def test_a_migration_that_finds_the_disk_full_leaves_the_original(released, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    state, expected = released("bpr")
+    original = contents(state)
+    monkeypatch.setattr(arrays, "write_file", refuse)
+    with trainer(state, expected["settings"]) as live, pytest.raises(DiskFullError):
+        live.save()
+    assert contents(state) == original

@@ -17,11 +17,6 @@ from tests.support.states import flip_bit, trainer
 NEVER = threading.Event()
 
 
-@pytest.fixture
-def store(place):
-    return open_store(place["snapshot.publish"], place["snapshot.s3"])
-
-
 @contextmanager
 def relay(port, to_port):
     """While open, the S3 server can be reached at `port` too."""

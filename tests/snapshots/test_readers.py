@@ -82,7 +82,7 @@ def test_a_reader_maps_its_files_and_needs_none_that_only_training_uses(tmp_path
     unneeded = [file for file, entry in files.items() if not entry.for_queries]
     assert any(file.startswith("model.") for file in unneeded)
     for file in unneeded:
-        store_of(place).delete(key_of(name, file))
+        store_of(place).delete(store_of(place).locate(live.state.saved, file))
     snapshot = reader(place)
     assert snapshot.recommend(user) == live.model.recommend(user)
     if place["snapshot.s3"] == {} and sys.platform == "linux":

@@ -34,13 +34,13 @@ def fill(disk):
             ballast.write(bytes(1 << 16))
 
 
-def test_on_a_full_disk_the_oldest_snapshots_make_room_for_the_new_one(disk):
+def test_on_a_full_disk_old_snapshots_make_room_but_not_the_one_that_shares_no_file(disk):
     with trainer(disk, {"snapshot.keep": 5}) as live:
         names = [live.step(1000), *(live.step(1) for _ in range(3))]
         fill(disk)
         newest = live.step(1)
     kept = Folder(disk).names()
-    assert names[0] not in kept and kept[-3:] == [*names[-2:], newest]
+    assert names[1] not in kept and kept[0] == names[0] and kept[-2:] == [names[-1], newest]
 
 
 def test_a_full_disk_keeps_the_last_good_snapshot_and_its_fallback_and_a_trainer_starts_on_it(disk):

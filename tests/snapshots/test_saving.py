@@ -14,11 +14,11 @@ import pytest
 from stream_rec import InputError, Snapshot, StreamRecError
 from stream_rec.runtime.ownership import FolderBusyError
 from stream_rec.settings.storage import SnapshotSettings
-from stream_rec.snapshot import contents
+from stream_rec.snapshot import arrays
 from stream_rec.snapshot.errors import DamagedError, NewerFormatError, StoreError
 from stream_rec.snapshot.files import verified
 from stream_rec.snapshot.folder import Folder
-from stream_rec.snapshot.manifest import TOMBSTONES, FileEntry, decode_manifest
+from stream_rec.snapshot.manifest import decode_manifest
 from stream_rec.snapshot.retention import retained
 from tests.support.states import files_holding, flip_bit, trainer, truncate
 
@@ -27,7 +27,7 @@ def fail_writes(monkeypatch, code):
     def refuse(*_):
         raise OSError(code, os.strerror(code))
 
-    monkeypatch.setattr(contents, "save_array", refuse)  # permissions would not stop root
+    monkeypatch.setattr(arrays, "write_file", refuse)  # permissions would not stop root
 
 
 def failed_steps(live):
@@ -94,8 +94,8 @@ def test_a_newer_format_is_refused_by_number_though_an_older_snapshot_is_there(t
     with trainer(tmp_path) as first:
         first.step()
         path = tmp_path / "snapshots" / first.step() / "manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    with pytest.raises(NewerFormatError, match="format 2 and this version reads up to format 1"), trainer(tmp_path):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
+    with pytest.raises(NewerFormatError, match="format 3 and this version reads up to format 2"), trainer(tmp_path):
         pass
     with pytest.raises(NewerFormatError):
         Snapshot.open(tmp_path)
@@ -217,8 +217,9 @@ def test_retention_over_days_keeps_a_few_snapshots_that_reach_back_most_of_a_day
         live.step(100)
     kept = []
     for now in range(0, 3 * 86400, 300):
-        files = {TOMBSTONES: FileEntry(0, str(now // 5000), False)}
-        kept.insert(0, msgspec.structs.replace(live.state.saved, name=f"{now:010}", created=now, files=files))
+        fields = {"created": now, "base_created": now - now % (6 * 3600), "tombstones_id": str(now // 5000)}
+        fields["holds_forgotten"] = fields["base_created"] // 5000 != now // 5000
+        kept.insert(0, msgspec.structs.replace(live.state.saved, name=f"{now:010}", **fields))
         names = retained(kept, SnapshotSettings(), now)
         kept = [manifest for manifest in kept if manifest.name in names]
         assert len(kept) <= 3 + 4 and kept[0].created == now
@@ -231,12 +232,14 @@ def test_a_forgotten_user_leaves_the_disk_by_pruning_and_no_snapshot_is_rewritte
         live.step()
         holding = {path: path.read_bytes() for path in files_holding(tmp_path, "ada-lovelace")}
         live.model.forget("ada-lovelace")
-        newest = live.step()
-        assert holding and holding == {path: path.read_bytes() for path in files_holding(tmp_path, "ada-lovelace")}
+        live.step()
+        assert holding and holding == {path: path.read_bytes() for path in holding}
+        assert live.state.holds(live.learner.ledger)
         tomorrow = time.time() + 24 * 3600
         monkeypatch.setattr(time, "time", lambda: tomorrow)
-        live.state.publish()
-        live.state.prune()
+        assert not live.state.holds(live.learner.ledger)
+        newest = live.save()
+        assert live.state.holds(live.learner.ledger)
     assert files_holding(tmp_path, "ada-lovelace") == []
     assert Folder(tmp_path / "state").names() == Folder(tmp_path / "published").names() == [newest]
 

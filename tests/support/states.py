@@ -53,6 +53,15 @@ def flip_bit(path):
     path.write_bytes(content)
 
 
+def flip_bit_in_place(path):
+    """As a failing disk would: every hard link to the file sees it."""
+    with path.open("r+b") as file:
+        file.seek(place := path.stat().st_size * 3 // 4)
+        flipped = file.read(1)[0] ^ 1
+        file.seek(place)
+        file.write(bytes([flipped]))
+
+
 def truncate(path):
     content = path.read_bytes()
     path.unlink()
