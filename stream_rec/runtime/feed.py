@@ -10,7 +10,8 @@ from stream_rec.source import Delivery, Lag, Position, Reading, Source, open_sou
 
 POLL_SECONDS = 0.5
 _DELIVERIES_AHEAD = 8
-_PATIENCE = 4
+_MAX_EMPTY_TAKES = 4
+"""After a stop, before a source that does not end is given up."""
 
 
 class Feed:
@@ -40,7 +41,7 @@ class Feed:
             return delivery
         # A source that is opening or stuck cannot be interrupted, and must not hold up the last snapshot.
         self._empty_takes_since_end += self._ending()
-        self.exhausted = self._empty_takes_since_end > _PATIENCE
+        self.exhausted = self._empty_takes_since_end > _MAX_EMPTY_TAKES
         return None
 
     @property

@@ -6,9 +6,8 @@ import time
 from stream_rec.errors import StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.recommender import Recommender
-from stream_rec.runtime.compiling import load_kernels
 from stream_rec.runtime.follower import Follower
-from stream_rec.runtime.service import Service
+from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.settings.loading import overlaid
 from stream_rec.settings.root import Settings
 from stream_rec.snapshot.errors import NoSnapshotError, StoreError

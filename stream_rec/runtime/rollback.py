@@ -98,7 +98,7 @@ def _save_again(state: State, request: Rollback) -> None:
     except DamagedError as error:
         raise DamagedError(f"snapshot {request.target} is damaged: {error}; choose another with --to") from error
     model = Recommender.restore(loaded.model, index=loaded.index)
-    state.bury_forgotten(model, target)
+    state.erase_forgotten(model, target)
     newest = next(readable_manifests(state.folder)).ledger
     ledger = msgspec.structs.replace(
         target.ledger if request.replay else newest,

@@ -1,6 +1,7 @@
 """What the sidecar and the replica share: ports, probes, metrics, and how they start and stop."""
 
 import logging
+import threading
 from abc import ABC, abstractmethod
 
 from stream_rec.http import HttpServer, serve
@@ -8,8 +9,12 @@ from stream_rec.metrics import Metrics
 from stream_rec.recommender import Recommender
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.root import Settings
+from stream_rec.warmup import warm_up
 
 logger = logging.getLogger(__name__)
+
+_CACHED_SECONDS = 3
+"""Loading that takes longer than this is compiling."""
 
 
 class Service(ABC):
@@ -40,3 +45,23 @@ class Service(ABC):
         addresses = {"listen": self.servers.address, "metrics_listen": self.servers.metrics_address}
         logger.info("queries on http://%s, metrics on http://%s", *addresses.values(), extra=addresses)
         return self.servers
+
+
+def load_kernels(dim: int) -> None:
+    """Loads the kernels that every run needs, so that no event or query waits. If none is cached, it compiles all."""
+    compiling = threading.Event()
+
+    def announce() -> None:
+        compiling.set()
+        logger.info("compiling for this machine, which takes about half a minute the first time")
+
+    timer = threading.Timer(_CACHED_SECONDS, announce)
+    timer.start()
+    try:
+        model = Recommender(dim=dim)
+        model.learn(["user"], ["item"])
+        model.recommend("user")
+    finally:
+        timer.cancel()
+    if compiling.is_set():
+        warm_up(dim)

@@ -1,26 +1,24 @@
 """The trainer: reads a source, learns, answers queries from the live model and takes snapshots."""
 
 import os
-from contextlib import closing
+import sys
+from contextlib import ExitStack, closing
 from math import nan
 from pathlib import Path
 
 from stream_rec.evaluation.live import LiveScorer, LiveSummary
 from stream_rec.recommender import Recommender
 from stream_rec.runtime import rollback
-from stream_rec.runtime.compiling import load_kernels
 from stream_rec.runtime.feed import Feed
-from stream_rec.runtime.learner import Learner
+from stream_rec.runtime.learner import Learner, resume
 from stream_rec.runtime.ownership import open_state
-from stream_rec.runtime.progress import CatchUpBar
 from stream_rec.runtime.rejections import RejectionLog
-from stream_rec.runtime.resuming import resume
-from stream_rec.runtime.service import Service
+from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.runtime.snapshotter import Snapshotter
 from stream_rec.runtime.state import State
 from stream_rec.settings.root import Settings
 from stream_rec.snapshot.manifest import Ledger
-from stream_rec.source import Delivery, Reading
+from stream_rec.source import Delivery, Reading, Source
 
 _UNSCORED = LiveSummary(0, nan, nan, nan, nan, nan)
 
@@ -122,3 +120,29 @@ class Sidecar(Service):
 
     def _answering(self) -> Recommender | None:
         return None if (learner := self._learner) is None else learner.model
+
+
+class CatchUpBar:
+    """A progress bar for the catch-up, when standard error is a terminal."""
+
+    def __init__(self, wanted: bool) -> None:
+        self._shown = ExitStack()
+        self._bar = None
+        if wanted and sys.stderr.isatty():
+            from tqdm.contrib.logging import tqdm_logging_redirect
+
+            self._bar = self._shown.enter_context(
+                tqdm_logging_redirect(desc="learning", unit=" messages", unit_scale=True, dynamic_ncols=True)
+            )
+
+    def update(self, source: Source | None, caught_up: bool) -> None:
+        if self._bar is None or source is None:
+            return
+        delivered, self._bar.total = source.progress()
+        self._bar.update(delivered - self._bar.n)
+        if caught_up:
+            self.close()
+
+    def close(self) -> None:
+        self._bar = None
+        self._shown.close()

@@ -66,7 +66,7 @@ class State:
                 )
         return None
 
-    def bury_forgotten(self, model: Recommender, origin: Manifest) -> bool:
+    def erase_forgotten(self, model: Recommender, origin: Manifest) -> bool:
         """Erases from a model just loaded everyone who is known to be forgotten. True if any was news to it."""
         before = model.tombstones()
         if self.unsaved_tombstones is not None:

@@ -59,14 +59,14 @@ class Lease:
         latest = self._latest()
         claim = self._read(latest)
         if claim is not None and claim.trainer != self._trainer:
-            self._outwait(latest, claim, cancel)
+            self._wait_for_expiry(latest, claim, cancel)
         if not self._store.create(_key(latest + 1), self._claim(self._seconds)) or self._latest() > latest + 1:
             raise self._refusal(self._read(self._latest()))
         self._number = latest + 1
         if latest:
             self._store.delete(_key(latest))
 
-    def _outwait(self, number: int, claim: _Claim, cancel: threading.Event) -> None:
+    def _wait_for_expiry(self, number: int, claim: _Claim, cancel: threading.Event) -> None:
         deadline = time.monotonic() + claim.seconds
         while time.monotonic() < deadline:
             cancelled = cancel.wait(min(1, claim.seconds / 10))

@@ -69,8 +69,8 @@ class Publisher:
         if published.items and not ours.items:
             logger.warning("%s keeps its model, since this one has no item to recommend", self.store.location)
             return False
-        its_own_early_days = ours.ledger.model_id == published.ledger.model_id and not published.ledger.caught_up
-        if not (ours.ledger.caught_up or its_own_early_days):
+        is_same_first_catch_up = ours.ledger.model_id == published.ledger.model_id and not published.ledger.caught_up
+        if not (ours.ledger.caught_up or is_same_first_catch_up):
             logger.info("%s keeps its model until this one has caught up", self.store.location)
             return False
         return True

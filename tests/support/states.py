@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 
 from stream_rec.metrics import Metrics
+from stream_rec.runtime.learner import resume
 from stream_rec.runtime.ownership import open_state
-from stream_rec.runtime.resuming import resume
 from stream_rec.runtime.workers import Workers
 from stream_rec.simulator import Shop
 from stream_rec.source import Delivery, Tally
