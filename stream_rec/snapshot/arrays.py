@@ -24,6 +24,8 @@ LEAST_SHARED_BYTES = 1 << 20
 """A smaller array is written whole each time, which costs less than a chain of files."""
 MAX_CHANGES = 24
 """Files of changes on one base. Together they are also no larger than the array, which bounds the time to open it."""
+_MOST_CHANGED = 0.75
+"""Above this share of an array, a new base costs little more than its changes and is quicker to open."""
 
 Downloads = dict[tuple[str, FileEntry], Any]
 """Shared files that a reader has fetched and holds open. They have no name on disk, so a kill leaves none behind."""
@@ -75,7 +77,7 @@ class ArrayWriter:
 
         file = shared_file(key, self._name, "changes")
         blocks = find_changes(array.reshape(-1).view(np.uint8), chain.base.read_into, chain.changes)
-        budget = min(budget, array.nbytes // 2)
+        budget = min(budget, int(array.nbytes * _MOST_CHANGED))
         size, xxh3 = write_file(self._path / file, _saver_until_past(budget, blocks))
         if not 0 < size <= budget:
             (self._path / file).unlink()

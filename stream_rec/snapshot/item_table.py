@@ -26,11 +26,12 @@ class _Sink(io.RawIOBase):
 
 
 def save_item_table(state: ModelState, write: Write) -> None:
-    """Writes an uncompressed Arrow IPC file. Vectors are int8 with a scale, which every Arrow library can read."""
+    """Writes an Arrow IPC file. Vectors are int8 with a scale, since not every language has float16."""
     dim = state.meta["settings"]["dim"]
     columns = {"id": pa.string(), "label": pa.int32(), "context": pa.list_(pa.int8(), dim), "scale": pa.float32()}
     schema, first = pa.schema(columns), 0
-    with pa.ipc.new_file(pa.PythonFile(_Sink(write), "w"), schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_file(pa.PythonFile(_Sink(write), "w"), schema, options=options) as writer:
         for text, offsets, vectors in state.item_contexts(_BATCH_ROWS):
             count = len(vectors)
             ids = pa.StringArray.from_buffers(count, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(text))

@@ -87,7 +87,7 @@ def test_other_columns_or_a_change_of_most_rows_make_a_new_base(save):
     save(np.zeros(9000, [("a", "f4"), ("b", "f4")]))
     array = np.zeros(9000, [("b", "f4"), ("a", "f4")])
     assert len(save(array)) == 1
-    array["a"][:5000] = 1
+    array["a"][:7000] = 1
     assert len(save(array)) == 1
 
 
