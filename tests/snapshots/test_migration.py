@@ -108,7 +108,8 @@ def test_positions_the_dedupe_window_merges_tombstones_and_skipped_stretches_sti
         f"new-5,bob,gone,{LATER + 23}",
     ]
     Path("more.csv").write_text("\n".join(["id,user_id,item_id,timestamp", *rows, ""]))
-    sidecar = Sidecar("*.csv", state, local_settings(expected["settings"]), until_end=True)
+    settings = local_settings(expected["settings"] | {"source.overlap": "learn"})  # the state has read a topic too
+    sidecar = Sidecar("*.csv", state, settings, until_end=True)
     sidecar.run()
     model, ledger = sidecar.model, sidecar.ledger
     assert (ledger.accepted, ledger.ignored, ledger.skipped_clicks) == (before["accepted"] + 5, {"duplicate": 1}, 1)
