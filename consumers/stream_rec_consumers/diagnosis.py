@@ -11,9 +11,9 @@ from stream_rec.inspection import Diagnosis
 from stream_rec.process.logs import printable
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.outcomes import Decoded, Outcome
-from stream_rec_consumers.suggestions.guess import Guess, as_flags
+from stream_rec_consumers.suggestions.guess import Guess
 from stream_rec_consumers.suggestions.sample import Sample, fields_of
-from stream_rec_consumers.suggestions.suggest import suggest, type_counts, unmapped
+from stream_rec_consumers.suggestions.suggest import how_to_set, suggest, type_counts, unmapped
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,8 @@ class AcceptanceMonitor:
         diagnosis = diagnose(self._mapper, sample, is_file=self._is_file)
         lines, suggestion = diagnosis.notes, diagnosis.suggestion
         if suggestion and (suggestion.problem is None or suggestion.types):
-            lines.append(f"try: {as_flags(suggestion.mapping) or 'no mapping at all, since the default one fits'}")
+            settings = how_to_set(self._mapper, suggestion.mapping)
+            lines.append(f"try: {settings or 'no mapping at all, since the default one fits'}")
         for line in lines:
             log.log(level, "%s: %s", self._mapper.topic, printable(line))
 

@@ -48,8 +48,8 @@ class MappingSettings(Section):
     time: Paths = Field(("timestamp",), description="Where the time is. Without one, the Kafka timestamp is used.")
     time_format: str = Field(
         "auto",
-        pattern=r"^(auto|s|ms|us|ns|.*%.*)$",
-        description="`s`, `ms`, `us`, `ns` or a strptime format. `auto` reads ISO 8601, and numbers by their size.",
+        pattern=r"^(auto|s|ms|us|ns|spreadsheet|.*%.*)$",
+        description="`s`, `ms`, `us`, `ns`, `spreadsheet` (days) or a strptime format. `auto` tells numbers by size.",
     )
     type: Paths = Field(("event_type",), description="Where the event's type is.")
     types: dict[str, TypeWeight] = Field(

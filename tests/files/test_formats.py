@@ -59,6 +59,7 @@ SAME_CLICKS = {
     "blank rows": CSV.replace("\n", "\n\n,,\n  \n"),
     "title": "Clicks, by day; exported\n\n" + CSV,
     "padded": CSV.replace("007,", " 007 ,"),
+    "a NUL in another column": CSV.replace("\n", ",x\0\n"),
     "more columns": CSV.replace("\n", ",x,x,\n"),
     "jsonl": LINES,
     "untidy jsonl": "\ufeff\n" + LINES.replace("\n", "\r\n\n").rstrip(),
@@ -115,6 +116,19 @@ def test_times_are_read_as_in_csv(tmp_path, format, spelling):
             decode(rows)
     else:
         assert decode(rows).events.times.tolist() == expected
+
+
+def test_a_spreadsheets_day_numbers_are_refused_until_a_format_is_given(tmp_path):
+    content = "user_id,item_id,timestamp\nu,i,45413.5\nu,j,45413.50069\n"
+    with pytest.raises(InputError, match="time_format to 'spreadsheet'"):
+        read(tmp_path, content)
+    delivered = read(tmp_path, content, mapping={"time_format": "spreadsheet"})
+    assert events_of(delivered).times.tolist() == [NOON, NOON + 60_000]
+
+
+def test_the_setting_to_add_is_named_in_the_files_own_table(tmp_path):
+    with pytest.raises(InputError, match=r'Add type = "action" under \[source.topics."clicks\*"\]'):
+        read(tmp_path, json.dumps(click(action="dislike")), topics={"clicks*": {}})
 
 
 def test_a_file_may_change_its_spelling_of_times(tmp_path):

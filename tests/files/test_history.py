@@ -212,6 +212,7 @@ def test_the_positions_of_release_0_1_0_are_honoured(tmp_path):
     assert after(tmp_path, rows, position=released(reached=[rows[6]["timestamp"], 6]))[1] == [7, 8, 9]
     assert after(tmp_path, log_of(range(12)), position=released())[1] == [10, 11]
     assert after(tmp_path, log_of(range(10, 12)), "next.jsonl", released())[1] == [10, 11]
+    assert after(tmp_path, rows, position=released(catalogue=True), mapping={"role": "catalogue"})[1] == []
     for position in (released(), {"offsets": {"clicks": {"0": 5}}}):
         with pytest.raises(InputError, match=r"source.overlap"):
             after(tmp_path, log_of(range(1, 12)), "export.jsonl", position)

@@ -88,6 +88,10 @@ CATALOGUES = {
     "shop": table(
         "Handle,Title,Tags,Variant SKU", [[f"h{id}", title, ", ".join(tags), id] for id, title, tags in FILMS]
     ),
+    "predictionio": lines(
+        {"event": "$set", "entityType": "item", "entityId": id, "properties": {"title": title, "categories": tags}}
+        for id, title, tags in FILMS
+    ),
     "nested": lines({"id": id, "about": {"name": title, "genres": tags}} for id, title, tags in FILMS),
     "a line break in the header": table(
         "movieId\n,title,genres", [[id, name, "|".join(tags)] for id, name, tags in FILMS]
@@ -154,6 +158,11 @@ def test_saving_over_a_file_that_holds_no_settings_is_refused(tmp_path):
             table("", [[n, f"B0{act.item:08}", f"c{act.user}@example.com", act.time] for n, act in enumerate(LOG)]),
             {"user": "2", "item": "1", "time": "3"},
         ),
+        (
+            table("", [[1 + n // 200, 90_000 - 7 * n, act.item, "pv", act.time] for n, act in enumerate(LOG)]),
+            {"user": "0", "item": "1", "time": "4", "type": "3"},
+        ),
+        (table("", [[act.id[:9], act.item, 4.0, act.time] for act in LOG]), {"user": "0", "item": "1", "time": "3"}),
         (table("", [[act.id, act.user, act.item, act.time] for act in LOG]), {"user": "1", "item": "2", "time": "3"}),
         (
             table("", [[act.user, spelled(act.time), act.item, 0] for act in LOG]),
@@ -169,7 +178,9 @@ def test_saving_over_a_file_that_holds_no_settings_is_refused(tmp_path):
             {"user": "sessionId"},
         ),
         (
-            lines({"user_id": act.user, "product_id": act.item, "event_time": act.time} for act in LOG),
+            lines(
+                {"user_id": a.user, "product_id": a.item, "event_time": a.time, "event_id": a.time % 999} for a in LOG
+            ),
             {"item": "product_id", "time": "event_time"},
         ),
         (
@@ -182,6 +193,8 @@ def test_saving_over_a_file_that_holds_no_settings_is_refused(tmp_path):
     ids=[
         "another language",
         "index",
+        "few users",
+        "no user twice",
         "event ids",
         "time second",
         "spaces",

@@ -53,7 +53,6 @@ class History:
                         self._read(database, file, name or file.name, new)
                     if self._stop.is_set():
                         return
-            pa.default_memory_pool().release_unused()
             new.check_usable(self._reading.url)
             self.total = left = len(new)
             for rows in new.drain():

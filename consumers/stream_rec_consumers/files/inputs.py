@@ -22,6 +22,7 @@ from stream_rec.errors import InputError
 STDIN = Path("-")
 _HEAD_BYTES = 1 << 18
 _BLOCK_BYTES = 1 << 20
+_MOST_NUL_SHARE = 0.05
 _READ_BY_DUCKDB = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _UNPACKED_FIRST: dict[bytes, Callable[[Path], IO[bytes]]] = {b"\xfd7zXZ\0": lzma.open}
 _UNPACKED_FIRST |= {b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)}
@@ -112,7 +113,8 @@ def open_input(path: Path) -> Iterator[Input]:
 @contextmanager
 def as_plain_text(file: Input, encoding: str) -> Iterator[Input]:
     """The file, or a copy, in UTF-8 and with one kind of line end: DuckDB reads nothing else."""
-    if "\0" in file.head()[:1000].decode(encoding, "replace"):
+    start = file.head()[:1000].decode(encoding, "replace")
+    if start.count("\0") > len(start) * _MOST_NUL_SHARE:
         raise InputError(f"{file.name} is not Parquet or {encoding} text; if it is UTF-16, set source.encoding=utf-16")
     if encoding == "utf-8" and not _mixes_line_ends(file):
         yield file

@@ -17,7 +17,7 @@ from stream_rec.inspection import InspectedSource
 from stream_rec.source import Reading
 from stream_rec_consumers.files.inputs import Input
 from stream_rec_consumers.files.ledger import FIRST_BROKEN, NOT_BEGUN, Entry, EventsDigest, FileLedger
-from stream_rec_consumers.files.overlap import ClickSummary, Learnt, OverlapSearch, learnt_before
+from stream_rec_consumers.files.overlap import ClickSummary, Learnt, LearntClicks, OverlapSearch
 from stream_rec_consumers.files.readers import Part
 from stream_rec_consumers.files.spool import SortedRows, Spool, order_of
 from stream_rec_consumers.mapping.mapper import Mapper
@@ -43,7 +43,7 @@ class NewRows:
         self.files: list[SpooledFile] = []
         self.accepted_any = False
         self._rows, self._broken = Spool(), Spool()
-        self._learnt = list(learnt_before(reading.position, self.ledger.entries))
+        self._learnt = LearntClicks(reading.position, self.ledger.entries)
         self._met: dict[str, bool] = {}
         """Whether each file of this run is a catalogue, by fingerprint."""
         self._reasons: Counter[str] = Counter()
@@ -66,9 +66,8 @@ class NewRows:
         entry = Entry(source.name, source.path.stat().st_size, self._met[fingerprint], mapping=mapping)
         file = SpooledFile(fingerprint, entry, [each for each in earlier if each in learnt])
         self.files.append(file)
-        self._learnt = [each for each in self._learnt if each.fingerprint not in fingerprints]
         settled = resumed or self._settings.overlap == "learn" or isinstance(self._settings, InspectedSource)
-        search = OverlapSearch(source.name, [] if settled else self._learnt)
+        search = OverlapSearch(source.name, fingerprints, LearntClicks({}, {}) if settled else self._learnt)
         self._spool(file, parts(), list(learnt.values()), search)
         if self._stop.is_set():
             return
@@ -77,7 +76,7 @@ class NewRows:
         if entry.skipped:
             log.info("%s repeats clicks that are learnt already, and those are skipped", source.name)
         if entry.clicks:
-            self._learnt.append(Learnt(source.name, entry.clicks, fingerprint, in_this_run=True))
+            self._learnt.add([Learnt(source.name, entry.clicks, fingerprint, in_this_run=True)])
 
     def _entries_that_hold(
         self, fingerprints: list[str], mapping: str, parts: Callable[[], Iterable[Part]]
@@ -87,7 +86,8 @@ class NewRows:
         entries = {
             fingerprint: entry
             for fingerprint, entry in entries.items()
-            if entry.mapping == mapping or not (entry.useless_under or entry.catalogue or entry.reached == NOT_BEGUN)
+            if entry.mapping == mapping
+            or not (entry.useless_under or (entry.catalogue and entry.mapping) or entry.reached == NOT_BEGUN)
         }
         fingerprint = next(reversed(entries), "")
         if not fingerprint or (entry := entries[fingerprint]).mapping in (None, mapping):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,13 @@ from stream_rec_consumers.click_span import stored_span
 from stream_rec_consumers.files.ledger import NOT_BEGUN, Clicks, Entry, Span
 
 _PROBES = 16
-_SECOND, _MINUTE = 1000, 60_000
+_UNITS = (1, 1000, 60_000)
+"""A spreadsheet or another export may cut times to seconds or minutes."""
 _LATE_SHARE = 0.1
 """Of a new file's clicks, so many may simply have come late."""
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Learnt:
     """Clicks that are in the model, or will be once this run ends."""
 
@@ -29,13 +30,34 @@ class Learnt:
     """Those of a topic, or of a file that release 0.1.0 learnt, have a span but no count and no probes."""
     fingerprint: str = ""
     in_this_run: bool = False
-    inside: int = 0
-    """How many of the new file's clicks are in the span."""
-    matched: set[int] = field(default_factory=set)
-    """The probes that the new file holds too."""
 
 
-def learnt_before(position: Position, entries: Mapping[str, Entry]) -> Iterator[Learnt]:
+class LearntClicks:
+    """The spans and probes of all that is learnt, indexed so that thousands of files can be compared with them."""
+
+    def __init__(self, position: Position, entries: Mapping[str, Entry]) -> None:
+        self.sources: list[Learnt] = []
+        self.spans = np.empty((0, 2), np.int64)
+        self.probes: dict[int, list[tuple[Learnt, int, int]]] = defaultdict(list)
+        """By hash: the source, the probe's number in it, and its time."""
+        self.probe_times = np.empty(0, np.int64)
+        self.add(earlier := list(_learnt_before(position, entries)))
+        self.any_earlier = any(each.clicks.probes for each in earlier)
+        self.any_timeless = any(each.clicks.probes and each.clicks.span[1] == NO_TIME for each in earlier)
+        self.unprobed = [each for each in earlier if not each.clicks.probes]
+
+    def add(self, sources: list[Learnt]) -> None:
+        self.sources += sources
+        self.spans = np.append(self.spans, np.array([each.clicks.span for each in sources], np.int64).reshape(-1, 2), 0)
+        for each in sources:
+            for number, (time, hash) in enumerate(each.clicks.probes):
+                self.probes[hash].append((each, number, time))
+        times = np.array([time for each in sources for time, _ in each.clicks.probes if time != NO_TIME], np.int64)
+        times = np.unique(_rounded(times))
+        self.probe_times = np.insert(self.probe_times, self.probe_times.searchsorted(times), times)
+
+
+def _learnt_before(position: Position, entries: Mapping[str, Entry]) -> Iterator[Learnt]:
     if span := stored_span(position):
         yield Learnt("a topic", Clicks(0, (span[0], span[1]), []))
     for fingerprint, entry in entries.items():
@@ -72,65 +94,61 @@ class ClickSummary:
 class OverlapSearch:
     """Compares the clicks of one new file with those that are learnt. Only those at a probe's time are hashed."""
 
-    def __init__(self, name: str, learnt: list[Learnt]) -> None:
-        self._name, self._learnt, self._new = name, learnt, ClickSummary()
-        self._probes: dict[int, list[tuple[Learnt, int, int]]] = defaultdict(list)
-        for each in learnt:
-            each.inside, each.matched = 0, set()
-            for number, (time, hash) in enumerate(each.clicks.probes):
-                self._probes[hash].append((each, number, time))
-        times = np.array([time for probes in self._probes.values() for *_, time in probes], np.int64)
-        self._times = np.unique(_rounded(times[times != NO_TIME]))
-        self._spans = np.array([each.clicks.span for each in learnt], np.int64).reshape(-1, 2)
-        self._any_earlier = any(each.clicks.probes and not each.in_this_run for each in learnt)
-        self._any_timeless = any(each.clicks.span[1] == NO_TIME and not each.in_this_run for each in learnt)
+    def __init__(self, name: str, fingerprints: list[str], learnt: LearntClicks) -> None:
+        """`fingerprints` are the file's own, now and before it was appended to."""
+        self._name, self._own, self._learnt, self._new = name, fingerprints, learnt, ClickSummary()
+        self._inside = np.zeros(len(learnt.sources), np.int64)
+        """How many of the new clicks are in each span."""
+        self._matched: dict[Learnt, set[int]] = defaultdict(set)
 
     def add(self, events: EventBatch) -> None:
-        if not self._learnt or not len(rows := _click_rows(events)):
+        learnt = self._learnt
+        if not learnt.sources or not len(rows := _click_rows(events)):
             return
         self._new.add(events)
         times = np.sort(events.times[rows])
-        inside = times.searchsorted(self._spans[:, 1], "right") - times.searchsorted(self._spans[:, 0])
-        for at in np.flatnonzero(inside).tolist():
-            self._learnt[at].inside += int(inside[at])
-        if not (self._any_timeless or (self._any_earlier and times[0] == NO_TIME)):
-            held = self._times[times.searchsorted(self._times) < times.searchsorted(self._times, "right")]
-            rows = rows[np.isin(events.times[rows], held)]
+        self._inside += times.searchsorted(learnt.spans[:, 1], "right") - times.searchsorted(learnt.spans[:, 0])
+        if not (learnt.any_timeless or (learnt.any_earlier and times[0] == NO_TIME)):
+            near = learnt.probe_times[slice(*learnt.probe_times.searchsorted([times[0], times[-1] + 1]))]
+            rows = rows[np.isin(events.times[rows], near[times[times.searchsorted(near)] == near])]
         for time, hash in zip(events.times[rows].tolist(), _hashes(events, rows), strict=True):
-            for each, number, learnt_time in self._probes.get(hash, ()):
+            for each, number, learnt_time in learnt.probes.get(hash, ()):
                 timeless = NO_TIME in (time, learnt_time)
-                if not each.in_this_run if timeless else time in _rounded(np.array([learnt_time])):
-                    each.matched.add(number)
+                if not each.in_this_run if timeless else time in (learnt_time // unit * unit for unit in _UNITS):
+                    self._matched[each].add(number)
 
     def spans_to_skip(self, policy: str) -> list[Span]:
         """Raises InputError where some clicks may be repeats, unless `policy` (`source.overlap`) settles it."""
-        spans, new = [], self._new.clicks()
-        if new is None:
+        if (new := self._new.clicks()) is None:
             return []
-        for each in self._learnt:
-            if not self._may_repeat(each, new):
+        spans = []
+        inside = {self._learnt.sources[at]: int(self._inside[at]) for at in np.flatnonzero(self._inside).tolist()}
+        for each in dict.fromkeys([*self._matched, *inside, *self._learnt.unprobed]):
+            if each.fingerprint in self._own or not self._may_repeat(each, inside.get(each, 0), new):
                 continue
             old, timed = each.clicks, NO_TIME not in (each.clicks.span[0], new.span[0])
-            whole = len(each.matched) == len(old.probes) > 0 and each.inside == old.count
+            whole = len(self._matched[each]) == len(old.probes) > 0 and inside.get(each) == old.count
             if not (timed and (whole or policy == "skip")):
                 raise InputError(self._explain(each, timed))
             was_rounded = new.span[0] in _rounded(np.array(old.span[:1])) and not whole
             spans.append((new.span[0] if was_rounded else old.span[0], old.span[1]))
         return spans
 
-    def _may_repeat(self, each: Learnt, new: Clicks) -> bool:
+    def _may_repeat(self, each: Learnt, inside: int, new: Clicks) -> bool:
         timeless = NO_TIME in (each.clicks.span[1], new.span[1])
-        same_name = each.name == self._name
+        same_name, matched = each.name == self._name, len(self._matched.get(each, ()))
+        if each.in_this_run and not matched:
+            return False
         if not each.fingerprint:
-            return timeless or each.inside > 0
+            return timeless or inside > 0
         if not each.clicks.probes:
-            return same_name if timeless else each.inside > (0 if same_name else _LATE_SHARE * new.count)
+            return same_name if timeless else inside > (0 if same_name else _LATE_SHARE * new.count)
         expected = sum(timeless or new.span[0] <= time <= new.span[1] for time, _ in each.clicks.probes)
-        if each.matched and 2 * len(each.matched) >= expected:
+        if matched and 2 * matched >= expected:
             return True
         # Between two probes, nothing tells an excerpt from other clicks. A file's ids or time zone may be edited.
-        unclear = (each.inside and not expected) or (same_name and 2 * each.inside > min(new.count, each.clicks.count))
-        return bool(unclear) and not timeless and not each.in_this_run
+        unclear = not expected or (same_name and 2 * inside > min(new.count, each.clicks.count))
+        return unclear and not timeless and not each.in_this_run
 
     def _explain(self, each: Learnt, timed: bool) -> str:
         found = f"{self._name} may repeat clicks that are learnt from {each.name}"
@@ -153,5 +171,4 @@ def _hashes(events: EventBatch, rows: NDArray[np.intp]) -> Iterator[int]:
 
 
 def _rounded(times: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The times as they are, and as a spreadsheet or another export would cut them."""
-    return np.concatenate([times // unit * unit for unit in (1, _SECOND, _MINUTE)])
+    return np.concatenate([times // unit * unit for unit in _UNITS])

@@ -16,8 +16,13 @@ from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.numbers import as_numbers
 from stream_rec_consumers.mapping.time_formats import time_formats
 from stream_rec_consumers.outcomes import Decoded
-from stream_rec_consumers.suggestions.guess import as_flags
-from stream_rec_consumers.suggestions.suggest import explain_unmapped, suggest, unmapped, unmapped_quantities
+from stream_rec_consumers.suggestions.suggest import (
+    explain_unmapped,
+    how_to_set,
+    suggest,
+    unmapped,
+    unmapped_quantities,
+)
 
 _BYTES_SAMPLED = 64 << 20
 
@@ -35,7 +40,7 @@ def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
     sample, monitor = rows.sample(SAMPLE_SIZE, 0), AcceptanceMonitor(mapper, is_file=True)
     if rows.lacks_header:
         suggestion = suggest(mapper, sample, is_file=True)
-        flags = as_flags(suggestion.mapping if suggestion else {"user": 0, "item": 1})
+        flags = how_to_set(mapper, suggestion.mapping if suggestion else {"user": 0, "item": 1})
         raise InputError(f"{mapper.topic} seems to have no header; give its columns by number, from 0, as in {flags}")
     if mapper.time_formats == ["auto"]:
         mapper.time_formats = time_formats(mapper.topic, _times(rows, mapper))
@@ -46,7 +51,7 @@ def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
         decoded = mapper.map(batch.values, batch.outcomes, batch.errors)
         for text, path in quantities.items():
             if not problem and (as_numbers(find(batch.values, [path], decoded.outcomes == 0).values) < 0).any():
-                problem = explain_unmapped(mapper.topic, {"weight": text})
+                problem = explain_unmapped(mapper, {"weight": text})
         if problem and len(decoded.events):
             raise InputError(problem)
         if not isinstance(mapper.settings, InspectedSource):

@@ -1,6 +1,7 @@
 """The rows of one file, a batch at a time: lines of JSON, Parquet, or delimited text."""
 
 import glob
+import logging
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from stream_rec.inspection import InspectedSource
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.decoder import MessageParser, PlainMessage
 from stream_rec_consumers.diagnosis import SAMPLE_BYTES
@@ -27,6 +29,8 @@ from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.outcomes import Outcome, Outcomes
 from stream_rec_consumers.suggestions.names import name_score
 from stream_rec_consumers.suggestions.sample import Sample
+
+log = logging.getLogger(__name__)
 
 _BATCH_ROWS, _BATCH_BYTES = 65_536, 4 << 20
 _FEW_ROWS = 2048
@@ -134,6 +138,8 @@ class _TableRows:
         quote = "" if mapper.mapping.format == "tsv" else '"'
         header = find_header(self._file.head(), mapper.paths["item"], bool(quote))
         self.lacks_header = not header.rows and not is_by_number(mapper.paths["item"])
+        if isinstance(mapper.settings, InspectedSource) and "\ufffd" in self._file.head().decode(errors="replace")[:-1]:
+            log.warning("%s is not all UTF-8, and such rows are rejected; set source.encoding", self._file.name)
         ids = [path for name in ("user", "item", "anonymous") for path in mapper.paths.get(name, ()) if not path[1:]]
         self._cells = Cells(self._file.name, [name for name in header.names if is_mapped(name, ids)], header.rows > 0)
         options: dict[str, Any] = {"auto_detect": False, "header": False, "hive_partitioning": False}
@@ -187,7 +193,7 @@ class _TableRows:
 def _batches(cursor: DuckDBPyConnection, query: str, size: int = _FEW_ROWS) -> Iterator[pa.RecordBatch]:
     """Gives about `size` rows at a time, and fewer where they are long."""
     held, rows, held_bytes = [], 0, 0
-    for batch in cursor.sql(query).to_arrow_reader(min(size, _FEW_ROWS)):
+    for batch in cursor.sql(query).to_arrow_reader(min(size, max(size // 8, _FEW_ROWS))):
         held.append(batch)
         rows, held_bytes = rows + len(batch), held_bytes + batch.get_total_buffer_size()
         if rows >= size or held_bytes >= _BATCH_BYTES:
@@ -206,7 +212,7 @@ def _thinned(parts: Iterable[Any], size_of: Callable[[Any], int], size: int, rea
             if all(len(rows) <= 1 for rows in kept):
                 return kept
             kept, step = [rows[::2] for rows in kept], 2 * step
-        if (read := read + size_of(part)) >= reach:
+        if (read := read + size_of(part)) > reach:
             break
     return kept
 

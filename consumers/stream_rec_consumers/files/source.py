@@ -5,6 +5,8 @@ from pathlib import Path
 from queue import Empty, Full, Queue
 from threading import Event, Thread
 
+import pyarrow as pa
+
 from stream_rec.source import Delivery, Lag, Position, Reading
 from stream_rec_consumers.files.history import History
 from stream_rec_consumers.files.inputs import expand
@@ -30,6 +32,8 @@ class FileSource:
                     return
         except Exception as error:
             self._hand_over(error)
+        finally:
+            pa.default_memory_pool().release_unused()  # only this thread can give back what it has freed
 
     def _hand_over(self, result: Delivery | Exception) -> bool:
         while not self._stop.is_set():

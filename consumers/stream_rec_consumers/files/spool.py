@@ -110,6 +110,7 @@ class Spool:
 
     def drain(self) -> Iterator[SortedRows]:
         self._write_run()
+        pa.default_memory_pool().release_unused()  # for the model, which grows from here on
         unfinished = None
         for batch in map(self._read, self._blocks) if self._in_order else self._merged():
             batch = pa.concat_batches([unfinished, batch]) if unfinished else batch

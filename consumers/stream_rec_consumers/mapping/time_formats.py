@@ -17,6 +17,8 @@ _MONTH_FIRST = [f"%m{mark}%d{mark}{year}" for mark in "/-" for year in ("%y", "%
 _EIGHT_DIGITS = r"^(19|20)\d\d[01]\d[0-3]\d$"
 NEEDS_A_FORMAT = rf"{_EIGHT_DIGITS}|^\d\d?[/-]\d\d?[/-](\d\d|\d{{4}})($|[ ,])"
 """20240521 may be a count of seconds, and 05/06/2024 is in May or June."""
+SPREADSHEET_DAYS = r"^(3[6-9]|4\d|5[0-4])\d{3}([.,]\d+)?$"
+"""From 1998 to 2050. They could also be a count that gives only an order."""
 _SAMPLE = 500
 
 
@@ -31,6 +33,11 @@ def time_formats(name: str, columns: Iterator[pa.Array]) -> list[str]:
     sample = as_text(first[:: 1 + len(first) // _SAMPLE])
     if pc.all(pc.match_substring_regex(sample, _EIGHT_DIGITS)).as_py():
         return ["%Y%m%d"]
+    if pc.all(pc.match_substring_regex(sample, SPREADSHEET_DAYS)).as_py():
+        raise InputError(
+            f"{name} has times such as {sample[0].as_py()}; set its mapping's time_format to 'spreadsheet' "
+            "if those are a spreadsheet's days, or to 's' if they are seconds or only give an order"
+        )
     if 2 * _count(from_standard(sample, "auto")) >= len(sample):
         return ["auto"]
     day_first, month_first = (_fitting(sample, dates) for dates in (_DAY_FIRST, _MONTH_FIRST))
@@ -53,7 +60,7 @@ def _day_or_month_first(name: str, columns: Iterator[pa.Array], days: list[str],
         return days
     raise InputError(
         f"{name} has times such as {unclear!r}, and it is unclear whether the day or the month comes first; "
-        f"set source.mapping.time_format to {days[0]!r} or {months[0]!r}"
+        f"set its mapping's time_format to {days[0]!r} or {months[0]!r}"
     )
 
 

@@ -30,6 +30,7 @@ _PLAIN_FORMATS = [date + clock for date in PLAIN_DATES for clock in CLOCKS]
 _LIKE_A_PLAIN_DATE = r"^(\d{4}[/.-]\d\d?[/.-]\d|\d\d?\.\d\d?\.\d|\d\d?[ -]\pL{3}|\pL{3,9},? \d).{0,40}$"
 _FOURTEEN_DIGITS = range(19 * 10**12, 21 * 10**12)
 """Such as 20240521093000. As milliseconds, they would be in the 26th century."""
+_SPREADSHEET_DAY_OF_1970 = 25_569
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST, _LATEST = (
     (time.replace(tzinfo=UTC) - _EPOCH) // timedelta(milliseconds=1) for time in (datetime.min, datetime.max)
@@ -46,6 +47,8 @@ def as_milliseconds(column: pa.Array, formats: Sequence[str]) -> Floats:
     patterns, unit = (formats, None) if "%" in formats[-1] else (formats[:-1], formats[-1])
     if pa.types.is_timestamp(column.type):
         times = _from_timestamps(column)
+    elif unit == "spreadsheet":  # to the second, since few decimals are exported
+        times = np.round((as_numbers(column) - _SPREADSHEET_DAY_OF_1970) * 86_400) * 1000
     elif patterns:
         times = _from_formatted(column.cast(pa.string()), patterns)
         if unit and (others := ~(times > YEAR_1900)).any():

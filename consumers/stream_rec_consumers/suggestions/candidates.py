@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from stream_rec_consumers.mapping.time_formats import SPREADSHEET_DAYS
 from stream_rec_consumers.suggestions.names import CERTAIN, is_named_as_id, name_score, type_weight
 from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
 
@@ -12,7 +13,7 @@ ENOUGH_VALUES = 20
 _COVERAGE_POINTS = 3
 _POINTS_A_LEVEL = 0.3
 _MOST_TYPES = 500
-_NO_IDS = ("title", "categories", "rating", "weight")
+_NAMED = ("user", "item", "title", "categories", "rating", "weight")
 _ID_SHAPES = {"user": r"(?i)[^@ ]+@[^@ ]+$|(u|user|cust\w*)[-_]?\d+$", "item": r"(?i)B0\w{8}$|(i|item|sku|p)[-_]?\d+$"}
 
 
@@ -33,15 +34,20 @@ def ranked(fields: Sequence[SampledField], setting: str) -> list[Candidate]:
 
 
 def unnamed_ids(fields: Sequence[SampledField], setting: str) -> list[Candidate]:
-    """The fields that could be a user's or an item's id by their values alone. Exports put the user first."""
+    """The fields that could be a user's or an item's id, of those whose names say nothing."""
 
     def score(field: SampledField) -> float:
         shaped = sum((1 if name == setting else -1) * field.share(shape) for name, shape in _ID_SHAPES.items())
-        few = len(field.found) >= ENOUGH_VALUES and field.share(r"\d(\.0)?$") == 1  # a rating, or a code
-        return _as_id(field, 1) + 2 * shaped - 2 * (few + field.share(r".* ")) + _COVERAGE_POINTS * field.coverage
+        # A rating or a code, unless it is the first few users of a file that is sorted by user.
+        few = len(field.counts) == 1 or field.share(r"\d(\.0)?$") == 1
+        few &= len(field.found) >= ENOUGH_VALUES and not (setting == "user" and field is fields[0])
+        return 2 * (shaped - few - field.share(r".* ")) + _COVERAGE_POINTS * field.coverage
 
-    fields = [field for field in fields if not any(name_score(field.path, other) > 0 for other in _NO_IDS)]
-    ids = [Candidate(field, round(score(field))) for field in fields if field.could_be_id and not is_counter(field)]
+    ids = [
+        Candidate(field, round(score(field)))
+        for field in fields
+        if field.could_be_id and not is_counter(field) and not any(name_score(field.path, name) > 0 for name in _NAMED)
+    ]
     return sorted(ids, key=lambda candidate: -candidate.score)
 
 
@@ -73,7 +79,8 @@ def _as_time(field: SampledField, named: float) -> float:
     """Any number of ten digits passes for a time, so one with no such name must at least vary and be no id."""
     if not named and (is_named_as_id(field.path) or (len(field.counts) == 1 and field.share(r"[\d.]+$"))):
         return 0
-    return (named or 1) + field.distinct_share / 2 if field.holds_times else 0
+    fits = field.holds_times or (named and field.share(SPREADSHEET_DAYS) == 1)
+    return (named or 1) + field.distinct_share / 2 if fits else 0
 
 
 def _as_type(field: SampledField, named: float) -> float:

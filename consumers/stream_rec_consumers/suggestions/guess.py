@@ -22,7 +22,7 @@ from stream_rec_consumers.suggestions.candidates import (
     ranked,
     unnamed_ids,
 )
-from stream_rec_consumers.suggestions.names import ANONYMOUS, CERTAIN, name_score, type_weight, words_of
+from stream_rec_consumers.suggestions.names import ANONYMOUS, CERTAIN, SESSION, name_score, type_weight, words_of
 from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
 
 _UNDONE = ("refund", "return", "cancel", "void")
@@ -98,6 +98,9 @@ class Guess:
 
     def choose_catalogue(self, unique: bool) -> bool:
         """Says whether an id and something that describes it were found. `unique` asks for one row an item."""
+        acts = (type_weight(name) for field, _ in self.candidates("type") for name in field.counts)
+        if "role" not in self._start and any(acts):
+            return False
         self.settings["role"] = "catalogue"
         flat = [field for field in self.free if not field.list_path or "item" in self._start]
         ids = ranked(flat, "item") + ranked(flat, "own_id") + [Candidate(field, 0) for field in flat[:1] if unique]
@@ -157,6 +160,9 @@ class Guess:
             swapped = as_flags({"user": self._taken["item"].path, "item": self._taken["user"].path})
             self.alternatives[said:] = [line for line in self.alternatives[said:] if line.startswith("item")]
             self.alternatives.append(f"no name tells the user from the item; the other way round: {swapped}")
+        else:
+            (setting,) = settings
+            self.alternatives.append(f"{self._taken[setting].path} is taken as the {setting} by its values alone")
         return True
 
     def _add_fallbacks(self) -> None:
@@ -167,9 +173,9 @@ class Guess:
             paths, covered = [best.path], set(best.holders)
             for other, _ in ranked(self.free, setting):
                 if setting == "item":
-                    fits = name_score(other.path, setting) >= min(name_score(best.path, setting), 9)
+                    fits = name_score(other.path, setting) >= min(name_score(best.path, setting), CERTAIN - _CLOSE)
                 else:
-                    fits = other.coverage >= NEARLY_ALL and 2 < name_score(other.path, setting) <= ANONYMOUS
+                    fits = other.coverage >= NEARLY_ALL and SESSION <= name_score(other.path, setting) <= ANONYMOUS
                 if not fits or other.holders <= covered:
                     continue
                 if setting == "item" or not (best.share(r"\d+(\.0)?$") and other.share(r"\d+$")):
@@ -210,7 +216,8 @@ class Guess:
         pairs = zip(field.found.values.to_pylist(), field.found.rows.tolist(), strict=True)
         alike = len({(value, *events[row]) for value, row in pairs}) == len(field.counts)
         its_own = "." not in field.path or name_score(field.path, "event_id") == CERTAIN
-        return alike and its_own and not field.list_path
+        counted = field.share(r"\d{1,9}$")  # perhaps by each device anew, which a small sample would not show
+        return alike and its_own and not counted and not field.list_path
 
     def _name_other_readings(self) -> None:
         for rating, _ in self.candidates("rating")[:1]:

@@ -12,9 +12,8 @@ _THINGS = (
 _WHEN = "(time|timestamp|ts|date|datetime)(utc|ms|millis|micros)?"
 _ACTS = "(event|action|behaviou?r|interaction|activity|feedback|engagement|reaction)s?"
 
-ANONYMOUS = 6
-"""The score of an id that visitors have before they log in. A session's is lower."""
-CERTAIN = 10
+CERTAIN, ANONYMOUS, SESSION = 10, 6, 4
+"""The scores of a name that leaves no doubt, of the id that a visitor has before logging in, and of a session's."""
 
 # A pattern is tried on a path's last words, joined. One that ends in $ must take in all of the field's own name.
 _SCORES = {
@@ -24,7 +23,7 @@ _SCORES = {
         f"(person|profile|account|actor){_ID}|({_PEOPLE}|visitor)$|{_PEOPLE}(name|email)": 8,
         "entityid$|email(address)?": 7,
         f"(visitor|anon(ymous)?|device|cookie|client|browser|pseudo){_ID}": ANONYMOUS,
-        f"(session|visit){_ID}?": 4,
+        f"(session|visit){_ID}?": SESSION,
         f"(order|invoice|basket|transaction){_ID}": 2,
     },
     "item": {
@@ -32,7 +31,7 @@ _SCORES = {
         f"sku{_ID}?|asin|isbn|stockcode|aid$": 9,
         f"{_THINGS}$|(variant|offer|artist|album|page|target|object|asset|media|app|ad){_ID}|ean|upc|gtin": 7,
         f"({_THINGS}|artist)(name|title|url|slug|handle)": 4,
-        "(page)?(url|path|slug)$|page$": 2,
+        "(page)?(url|path|pathname|slug)$|page$": 2,
     },
     "time": {
         f"({_ACTS}|occurred)?{_WHEN}$|(occurred|happened)(at|on)": CERTAIN,
@@ -46,7 +45,7 @@ _SCORES = {
     "event_id": {"(event|insert|message)(id|uuid)$": CERTAIN, "uuid$": 5},
     "anonymous": {"(anon(ymous)?(distinct)?|previous)id$": CERTAIN},
     "deleted": {"(is)?(hidden|deleted)$": CERTAIN},
-    "own_id": {"(id|key|handle|code)$": 5},
+    "own_id": {"(id|entityid|key|handle|code)$": 5},
     "title": {f"({_THINGS})?title|{_THINGS}name": CERTAIN, "(name|headline)$": 8},
     "categories": {
         f"(categor(y|ies)|genres?|tags?|labels|class|topics?|section|department)(name|code|l?\\d|{_ID})?": 8

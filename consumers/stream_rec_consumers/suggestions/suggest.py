@@ -1,8 +1,9 @@
 """Suggests a mapping, having tried it on the sample, and finds the fields that a mapping must not leave out."""
 
+import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | No
         decoded = trial.map(messages, outcomes.copy(), {})
         types = type_counts(guess) if trial.mapping.role == "events" else {}
         if types and not any(weight for _, weight in types.values()):
-            example = as_flags({"types": {next(iter(types)): 1}})
+            example = how_to_set(mapper, {"types": {next(iter(types)): 1}})
             problem = f"none of the event types is known to show interest; give weights to those that do: {example}"
         if len(decoded.events) or problem:
             return Suggestion(_shortest(settings), decoded.tally(), decoded.events, types, guess.alternatives, problem)
@@ -93,14 +94,16 @@ def unmapped(mapper: Mapper, sample: Sample, *, is_file: bool) -> str | None:
                 if setting != "weight" or np.count_nonzero(field.numbers < 0) > 1:
                     fixes[setting] = field.path
     if fixes:
-        return explain_unmapped(mapper.topic, fixes)
+        return explain_unmapped(mapper, fixes)
     if not is_file and mapper.time_formats == ["auto"] and _needs_a_format(times := guess.found("time")):
         try:
             format = time_formats(mapper.topic, iter([times.values]))[0]
         except InputError as error:
             return str(error)
         if format != "auto":
-            return f"{mapper.topic}: its times can be read in two ways; add {as_flags({'time_format': format})}"
+            return (
+                f"{mapper.topic}: its times can be read in two ways; add {how_to_set(mapper, {'time_format': format})}"
+            )
     return None
 
 
@@ -116,10 +119,21 @@ def _says_none(mapping: MappingSettings, setting: str) -> bool:
     return setting in mapping.model_fields_set and not getattr(mapping, setting)
 
 
-def explain_unmapped(topic: str, fixes: dict[str, str]) -> str:
-    harms = [f"{path} {_HARM_IF_UNMAPPED[setting]}" for setting, path in fixes.items()]
-    none = as_flags({setting: [] for setting in fixes})
-    return f"{topic}: {'; '.join(harms)}. Add {as_flags(fixes)}, or, to say that there is none, {none}"
+def explain_unmapped(mapper: Mapper, fixes: dict[str, str]) -> str:
+    harms = "; ".join(f"{path} {_HARM_IF_UNMAPPED[setting]}" for setting, path in fixes.items())
+    none = how_to_set(mapper, {setting: [] for setting in fixes})
+    return f"{mapper.topic}: {harms}. Add {how_to_set(mapper, fixes)}, or, to say that there is none, {none}"
+
+
+def how_to_set(mapper: Mapper, settings: Mapping[str, Any]) -> str:
+    """As flags, unless the topic has a table of its own, on which `source.mapping` has no effect."""
+    for name, mapping in mapper.settings.topics.items():
+        if mapping is mapper.mapping and settings:
+            pairs = ", ".join(
+                f"{key} = {json.dumps(value, separators=(', ', ' = '))}" for key, value in settings.items()
+            )
+            return f"{pairs} under [source.topics.{json.dumps(name)}]"
+    return as_flags(settings)
 
 
 def _needs_a_format(times: Found) -> bool:
@@ -139,8 +153,7 @@ def _guesses(mapping: MappingSettings, sample: Sample) -> Iterator[Guess]:
                     if role == "events":
                         found = guess.choose_events(by_values=loose)
                     else:
-                        typed = "role" not in given and guess.candidates("type")
-                        found = not typed and guess.choose_catalogue(unique=not loose)
+                        found = guess.choose_catalogue(unique=not loose)
                     if found:
                         yield guess
 
