@@ -139,7 +139,7 @@ class NewRows:
     def check_usable(self, url: str) -> None:
         """Otherwise a first try with the wrong mapping would mark the file as learnt."""
         if not self.accepted_any and not self._reasons:
-            raise InputError(f"{url} has no rows")
+            raise InputError(f"{url} has no rows: it is empty, or was read as CSV with only a header")
         if not self.accepted_any and not isinstance(self._settings, InspectedSource):
             reasons = ", ".join(f"{count} {reason}" for reason, count in self._reasons.most_common())
             advice = "`stream-rec check` looks for a mapping, and --save writes it"
