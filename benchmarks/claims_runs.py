@@ -37,7 +37,7 @@ class Method(NamedTuple):
         options: dict[str, Any] = self._asdict()
         corrected = options.pop("corrected")
         model = Recommender(**options, index="exact")
-        model._tables.rules["corrected"] = corrected
+        model._model.config.values["corrected"] = corrected
         return model
 
 

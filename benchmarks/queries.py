@@ -16,10 +16,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.http_peers import Implicit
 from benchmarks.timing import alternate, print_table, seconds
 from stream_rec import Recommender, Snapshot
-from stream_rec.model.clock import DAY
-from stream_rec.ranking.index import ItemIndex
-from stream_rec.recommender import CLICKS_A_TURN
+from stream_rec.engine.recommender import CLICKS_AT_ONCE
+from stream_rec.retrieval.index import ItemIndex
 from stream_rec.simulator import Shop
+from stream_rec.store.clock import DAY
 from tests.support.click_logs import write_log
 
 K = 20
@@ -123,8 +123,8 @@ def living_at_limits(new_shop: Callable[..., Shop], events: int) -> dict[str, fl
         model = Recommender(**options)
         model.apply(first)
         turns = [
-            seconds(partial(model.apply, second[at : at + CLICKS_A_TURN]))
-            for at in range(0, len(second), CLICKS_A_TURN)
+            seconds(partial(model.apply, second[at : at + CLICKS_AT_ONCE]))
+            for at in range(0, len(second), CLICKS_AT_ONCE)
         ]
         took[f"{name}: a click, µs"] = sum(turns) / len(second) * 1e6
         took[f"{name}: the longest pause, ms"] = max(turns) * 1e3

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Iterator
 
 from benchmarks.timing import print_table
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import WINDOW
-from stream_rec.recommender import Recommender
 from stream_rec.simulator import Shop
 from tests.support.sanity import abuses, disturbance, new_item_reach, quality, train
 

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from stream_rec.engine.recommender import Recommender
     from stream_rec.errors import InputError, StreamRecError, UnknownIdError
     from stream_rec.ranking.answer import Answer, Recommendation
-    from stream_rec.recommender import Recommender
     from stream_rec.snapshot import Snapshot
 
 __all__ = ["Answer", "InputError", "Recommendation", "Recommender", "Snapshot", "StreamRecError", "UnknownIdError"]
@@ -15,7 +15,7 @@ _HOMES = {
     "Answer": "ranking.answer",
     "InputError": "errors",
     "Recommendation": "ranking.answer",
-    "Recommender": "recommender",
+    "Recommender": "engine.recommender",
     "Snapshot": "snapshot",
     "StreamRecError": "errors",
     "UnknownIdError": "errors",

@@ -5,9 +5,9 @@ import sys
 import numpy as np
 import pyarrow as pa
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.events import EventBatch
-from stream_rec.ranking.kmeans import k_means
-from stream_rec.recommender import Recommender
+from stream_rec.retrieval.kmeans import k_means
 
 
 def _one_click() -> EventBatch:

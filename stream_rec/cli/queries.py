@@ -10,9 +10,9 @@ from stream_rec.cli.options import Handler, json_flag, with_settings
 from stream_rec.process.logs import printable
 
 if TYPE_CHECKING:
+    from stream_rec.engine.queries import Queries
     from stream_rec.http.answers import AnswerBody
     from stream_rec.ranking.answer import Answer
-    from stream_rec.ranking.queries import Queries
     from stream_rec.settings.root import Settings
 
 Ids = tuple[str, ...]

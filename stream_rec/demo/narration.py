@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 
 from click import echo
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import K, LiveSummary
 from stream_rec.http import HttpServer
 from stream_rec.process.logs import printable
 from stream_rec.ranking.answer import Answer
-from stream_rec.recommender import Recommender
 
 _BAR_WIDTH = 40
 _SHOWN = 5

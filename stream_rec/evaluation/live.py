@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.scores import Ranked, judge, score
 from stream_rec.events import EventBatch, Kind
-from stream_rec.recommender import Recommender
 
 K = 20
 WINDOW = 2000

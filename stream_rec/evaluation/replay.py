@@ -5,12 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import InputError
 from stream_rec.evaluation.log import Log, Numbers
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.scores import Ranked, judge
 from stream_rec.events import NO_TIME
-from stream_rec.recommender import Recommender
 from stream_rec.settings.model import ModelSettings
 
 TRAINER, FOLLOWER, FROZEN = "", "snapshots + live histories", "snapshots alone"

@@ -14,7 +14,6 @@ from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME
 from stream_rec.events.epoch import whole_milliseconds
 from stream_rec.kernels.jit import lean_kernel
 from stream_rec.kernels.simd import word_at
-from stream_rec.model.ids import PADDING
 
 Id = str | int
 Column = Any
@@ -22,6 +21,8 @@ Column = Any
 Clicks = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
 """The users' text and offsets, the items' text and offsets, times, weights."""
 
+PADDING = 8
+"""Readable bytes after any text, since kernels read a word at a time."""
 _FEW = 24
 """Up to here, plain Python is quicker than a call to Arrow."""
 _PART = 16_384

@@ -12,8 +12,8 @@ from stream_rec.http.limits import MAX_WAITING_BATCHES
 from stream_rec.http.routes import ApiQuery
 
 if TYPE_CHECKING:
+    from stream_rec.engine.queries import Queries
     from stream_rec.process.fair_lock import FairLock
-    from stream_rec.ranking.queries import Queries
 
 _OVERLOADED = "overloaded: try again shortly, or add replicas"
 _QUERY_TIME_FOR_TRAINING_TIME = 8

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 if TYPE_CHECKING:
+    from stream_rec.engine.queries import Queries
     from stream_rec.ranking.answer import Answer
-    from stream_rec.ranking.queries import Queries
 
 
 class ScoredItem(Struct, gc=False):

@@ -18,7 +18,7 @@ from stream_rec.http.parsing import Parser
 from stream_rec.metrics.traffic import QueryTraffic
 
 if TYPE_CHECKING:
-    from stream_rec.ranking.queries import Queries
+    from stream_rec.engine.queries import Queries
 
 log = logging.getLogger(__name__)
 

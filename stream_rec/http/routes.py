@@ -9,7 +9,7 @@ from stream_rec.http.answers import AnswerBody, AnswersBody, VectorBody, answer_
 from stream_rec.http.limits import MAX_BATCH_ITEMS, MAX_BATCH_USERS
 
 if TYPE_CHECKING:
-    from stream_rec.ranking.queries import Queries
+    from stream_rec.engine.queries import Queries
 
 Id = str | int
 User = Annotated[Id | None, Meta(description="Whose history to use.")]

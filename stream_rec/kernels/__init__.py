@@ -1,1 +1,1 @@
-"""Additions to numba that the kernels are written in."""
+"""What kernels are written in. Every use of the internals of numba and LLVM is in this package."""

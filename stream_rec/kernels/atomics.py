@@ -1,4 +1,4 @@
-"""Counters through which kernels on different threads wait for each other."""
+"""Counters that kernels share: between threads, or by address."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ def _element(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @primitive
 def publish(typing: Any, counters: Any, index: Any, value: Any) -> Any:
-    """Whoever observes the value also sees all that was written before it."""
+    """Stores a counter. Whoever observes the value also sees all that was written before it."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store_atomic(values[2], _element(context, builder, signature, values), "release", 8)
@@ -27,3 +27,13 @@ def observe(typing: Any, counters: Any, index: Any) -> Any:
         return builder.load_atomic(_element(context, builder, signature, values), "acquire", 8)
 
     return types.int64(counters, types.intp), emit
+
+
+@primitive
+def read_counter(typing: Any, address: Any) -> Any:
+    """Reads the int64 at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.inttoptr(values[0], values[0].type.as_pointer()))
+
+    return types.int64(types.int64), emit

@@ -4,6 +4,7 @@ A tuple of thirty arrays costs microseconds at every call from Python and is cop
 """
 
 import hashlib
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -15,44 +16,62 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_getattr_generic, models, register_model, unbox
 from numpy.typing import NDArray
 
+Array = NDArray[Any]
+Record = Any
+"""One element of a structured array. In a kernel it is a reference, with the columns as attributes."""
+
 _WORD = ir.IntType(64)
 
 
 class Bundle:
-    """Kernels see each one-dimensional array as an attribute, and each zero-dimensional one as a record.
+    """Kernels see each member as an attribute: an array, a record (a zero-dimensional array) or another bundle.
 
-    Assigning an attribute swaps the array for another of its type. Never do so while a kernel runs.
+    Assigning an attribute swaps an array for another of its type. Never do so while a kernel runs.
     """
 
-    def __init__(self, arrays: dict[str, NDArray[Any]]) -> None:
-        extents = np.zeros((len(arrays), 2), np.uint64)
-        fields = tuple((name, array.dtype, array.ndim) for name, array in arrays.items())
-        vars(self).update(
-            _extents=dict(zip(arrays, extents, strict=True)),
-            _address=extents.ctypes.data,
-            _numba_type_=_type_of(fields),
+    def __init__(self, members: Mapping[str, "Array | Bundle"]) -> None:
+        kinds = tuple(
+            (name, vars(member)["_numba_type_"] if isinstance(member, Bundle) else (member.dtype, member.ndim))
+            for name, member in members.items()
         )
-        for name, array in arrays.items():
-            setattr(self, name, array)
+        vars(self).update(members, _numba_type_=(kind := _type_of(kinds)))
+        self._move_to(np.zeros((kind.size, 2), np.uint64))
 
-    def __setattr__(self, name: str, array: NDArray[Any]) -> None:
-        vars(self)["_extents"][name][:] = array.ctypes.data, array.size
-        vars(self)[name] = array
+    def _move_to(self, extents: Array) -> None:
+        """Writes each array's address and length into `extents`. Inner bundles take parts of it."""
+        own = vars(self)
+        own.update(_extents=extents, _address=extents.ctypes.data)
+        for name, at in own["_numba_type_"].places.items():
+            if isinstance(member := own[name], Bundle):
+                member._move_to(extents[at:])
+            else:
+                setattr(self, name, member)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = vars(self)
+        if (at := own["_numba_type_"].places.get(name)) is not None:
+            own["_extents"][at] = value.ctypes.data, value.size
+        own[name] = value
 
 
 class _BundleType(types.Type):  # type: ignore[misc]
-    def __init__(self, fields: dict[str, Any], digest: str) -> None:
-        self.fields = fields
+    def __init__(self, members: dict[str, Any], digest: str) -> None:
+        self.members, self.size = members, 0
+        self.places: dict[str, int] = {}
+        for name, member in members.items():
+            self.places[name] = self.size
+            self.size += member.size if isinstance(member, _BundleType) else 1
         super().__init__(f"Bundle_{digest}")
 
 
 @cache
-def _type_of(fields: tuple[tuple[str, np.dtype[Any], int], ...]) -> _BundleType:
-    members = {
-        name: types.Array(numba.from_dtype(dtype), 1, "C") if ndim else numba.from_dtype(dtype)
-        for name, dtype, ndim in fields
-    }
-    return _BundleType(members, hashlib.sha256(repr(fields).encode()).hexdigest()[:16])
+def _type_of(kinds: tuple[tuple[str, Any], ...]) -> _BundleType:
+    members = {name: kind if isinstance(kind, _BundleType) else _array_type(*kind) for name, kind in kinds}
+    return _BundleType(members, hashlib.sha256(repr(kinds).encode()).hexdigest()[:16])
+
+
+def _array_type(dtype: np.dtype[Any], ndim: int) -> Any:
+    return types.Array(numba.from_dtype(dtype), 1, "C") if ndim else numba.from_dtype(dtype)
 
 
 class _BundleModel(models.PrimitiveModel):  # type: ignore[misc]
@@ -64,7 +83,7 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
     key = _BundleType
 
     def generic_resolve(self, bundle: _BundleType, name: str) -> Any:
-        return bundle.fields.get(name)
+        return bundle.members.get(name)
 
 
 def _unbox(bundle: _BundleType, python_object: Any, unboxing: Any) -> Any:
@@ -75,12 +94,15 @@ def _unbox(bundle: _BundleType, python_object: Any, unboxing: Any) -> Any:
 
 
 def _lower_attribute(context: Any, builder: Any, bundle: _BundleType, extents: Any, name: str) -> Any:
+    member, place = bundle.members[name], builder.gep(extents, [_WORD(2 * bundle.places[name])])
+
     def word(offset: int) -> Any:
-        loaded = builder.load(builder.gep(extents, [_WORD(2 * list(bundle.fields).index(name) + offset)]))
+        loaded = builder.load(builder.gep(place, [_WORD(offset)]))
         loaded.set_metadata("invariant.load", builder.module.add_metadata([]))
         return loaded
 
-    member = bundle.fields[name]
+    if isinstance(member, _BundleType):
+        return place
     if not isinstance(member, types.Array):
         return builder.inttoptr(word(0), context.get_value_type(member))
     array = context.make_array(member)(context, builder)

@@ -1,4 +1,4 @@
-"""Short vectors that live in registers, with arithmetic and comparison lane by lane.
+"""SIMD vectors, which live in registers, with arithmetic and comparison lane by lane.
 
 LLVM maps them onto whatever vector instructions the processor has. Left to itself it vectorises few of our loops,
 because it cannot tell that two rows never overlap. A scalar beside a vector is repeated in every lane.
@@ -15,6 +15,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 Lanes = Any
 """A vector inside a kernel. Python never sees one."""
 
+LINE = 16
+"""float32 numbers in a cache line, which is the width that most loops work in."""
 LOOSE = ("contract", "reassoc", "nsz", "arcp")
 INT = ir.IntType(32)
 _ELEMENTS = {types.float32: ir.FloatType(), types.int32: INT, types.uint8: ir.IntType(8), types.boolean: ir.IntType(1)}

@@ -9,8 +9,8 @@ from stream_rec.metrics.traffic import QueryTraffic
 from stream_rec.process.limits import memory_limit
 
 if TYPE_CHECKING:
+    from stream_rec.engine.stats import ModelStats
     from stream_rec.evaluation.live import LiveSummary
-    from stream_rec.model.stats import ModelStats
     from stream_rec.source import Lag
 
 Sample = tuple[str, tuple[str, ...], float]

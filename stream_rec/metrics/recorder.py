@@ -14,8 +14,8 @@ from stream_rec.metrics.readings import Sample
 from stream_rec.metrics.traffic import QueryTraffic
 
 if TYPE_CHECKING:
+    from stream_rec.engine.stats import ModelStats
     from stream_rec.evaluation.live import LiveSummary
-    from stream_rec.model.stats import ModelStats
     from stream_rec.source import Lag, Tally
 
 log = logging.getLogger(__name__)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+PROGRAM_BYTES = 350 << 20
+"""What the interpreter, the libraries and a source take."""
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -14,6 +16,11 @@ def memory_limit(root: Path = Path("/")) -> int:
     machine = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     limits = [*_cgroup_numbers(root, "", "memory.max"), *_cgroup_numbers(root, "memory", "memory.limit_in_bytes")]
     return min([machine, *(limit for (limit,) in limits)])
+
+
+def model_memory(megabytes: float | None) -> int:
+    """Gives the bytes that a model and its snapshots may use: those asked for, or all that the program leaves."""
+    return max(0, memory_limit() - PROGRAM_BYTES) if megabytes is None else int(megabytes * 2**20)
 
 
 def cpu_limit(root: Path = Path("/")) -> int:

@@ -1,1 +1,1 @@
-"""From a history to a list: retrieve candidates, describe them, and blend what is known into one score."""
+"""From candidates to a list: named `features`, the reranker that scores them, and the one ranker."""

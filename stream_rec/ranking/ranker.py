@@ -1,38 +1,43 @@
 """The one ranker: every list that the product gives comes from `Ranker.answer`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stream_rec.events.columns import Id, ids_from_list, ids_of
-from stream_rec.model import moves, rosters
-from stream_rec.model.ids import NOT_TEXT
-from stream_rec.model.layout import NONE
-from stream_rec.model.tables import Array, Tables
+from stream_rec.kernels.bundle import Array
+from stream_rec.kernels.dispatch import Kernel
 from stream_rec.process.fair_lock import FairLock
-from stream_rec.ranking import answering, vectors
+from stream_rec.ranking import answering
 from stream_rec.ranking.answer import Answer, Recommendation
-from stream_rec.ranking.answering import ALLOWED, CATEGORIES, FIRST_PROPOSED, ITEMS, MEMBERS, PROPOSED, SCAN, USERS
-from stream_rec.settings.model import ModelSettings
+from stream_rec.ranking.answering import COUNT, FIRST_ITEM
+from stream_rec.retrieval import vectors
+from stream_rec.retrieval.sources.search import ALLOWED, FIRST_PROPOSED, MEMBERS, PROPOSED, SCAN
+from stream_rec.store import ids
+from stream_rec.store.component import NONE
+from stream_rec.store.ids import Table
+from stream_rec.store.model import Components, Model
+from stream_rec.store.scratch import Scratch
 
 if TYPE_CHECKING:
-    from stream_rec.ranking.index import ItemIndex
+    from stream_rec.retrieval.index import ItemIndex
 
 NO_ROWS = np.empty(0, np.int64)
 _NO_LIST = np.empty((1, 0), np.int64)
-_SEPARATOR = bytes([NOT_TEXT])
+_SEPARATOR = bytes([ids.NOT_TEXT])
+_PROPOSALS_MARGIN = 10
 DEEPER = 8
 """An index knows no filters. A user whose proposals are mostly filtered out is given this many times as many."""
-
 NARROW = 4096
 """Items. Scoring every one of so few costs about as much as a search of the index."""
 _Lists = tuple[Array, Array, Array]
-"""The rows of a question's recent clicks, denied items and categories."""
+"""The rows of a query's recent clicks, denied items and categories."""
 
 
-class Question(NamedTuple):
+class Query(NamedTuple):
     k: int
     recent: Sequence[Id]
     personal: bool
@@ -44,68 +49,88 @@ class Question(NamedTuple):
 
 
 class Ranker:
-    """Hold `turns` while calling a method or reading the tables."""
+    """Hold `reading` while calling a method or reading the model. Each call takes scratch space of its own."""
 
-    def __init__(self, tables: Tables, settings: ModelSettings, index: "ItemIndex | None", name: str | None) -> None:
-        self.tables, self.settings, self.index, self.name = tables, settings, index, name
-        self.turns = FairLock()
+    def __init__(self, model: Model, scratch: Components, index: "ItemIndex | None", name: str | None) -> None:
+        self.model, self.settings, self.index, self.name = model, model.settings, index, name
+        self.lock = FairLock()
+        self.reading: AbstractContextManager[None] = self.lock
         self.scans = 0
         """Queries that an approximate index would have served."""
+        self._scratch_components = scratch
+        self._idle_scratch: list[Scratch] = []
 
-    def rows(self, kind: int, values: Sequence[Id]) -> Array:
-        if not len(values):
-            return NO_ROWS
-        rows = np.empty(len(values), np.int64)
-        answering.look_up_rows(self.tables, kind, *ids_of(values), rows)
-        return rows
+    def freeze(self) -> None:
+        """Lets queries run side by side, for a model that will never change again."""
+        self.reading = nullcontext()
 
-    def row(self, kind: int, value: Id | None) -> int:
-        return int(self.rows(kind, ["" if value is None else value])[0])
+    def user_rows(self, users: Sequence[Id]) -> Array:
+        return _rows(answering.look_up_users, self.model.users, users)
 
-    def is_hidden(self, item: Id) -> bool:
+    def item_rows(self, items: Sequence[Id]) -> Array:
+        return _rows(answering.look_up_rows, self.model.items, items)
+
+    def was_withdrawn(self, item: Id) -> bool:
         text, offsets = ids_from_list([item])
-        return answering.is_hidden(self.tables, text, int(offsets[1]))
+        return answering.was_withdrawn(self.model, text, int(offsets[1]))
 
-    def name_of(self, item: int) -> str:
-        start, stop = self.tables.item_id_offsets[item : item + 2]
-        return self.tables.item_id_bytes[start:stop].tobytes().decode()
+    def with_scratch(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls `work(model, scratch, *arguments)`. Scratch space that an error left in disorder is not used again."""
+        try:
+            s = self._idle_scratch.pop()
+        except IndexError:
+            s = Scratch(self._scratch_components, self.settings)
+        s.fit(self.model)
+        result = work(self.model, s, *arguments)
+        self._idle_scratch.append(s)
+        return result
 
-    def answer(self, user_ids: Sequence[Id], question: Question) -> list[Answer]:
-        rows = self.rows
-        lists = rows(ITEMS, question.recent), rows(ITEMS, question.deny), rows(CATEGORIES, question.categories)
-        found, scores = self._search(rows(USERS, user_ids), question, lists, 1)
-        text = np.empty(answering.spelling_length(self.tables, found), np.uint8)
-        answering.spell(self.tables, found, text)
+    def answer(self, user_ids: Sequence[Id], query: Query) -> list[Answer]:
+        m = self.model
+        categories = _rows(answering.look_up_rows, m.categories, query.categories)
+        lists = self.item_rows(query.recent), self.item_rows(query.deny), categories
+        found, scores = self.with_scratch(self._search, self.user_rows(user_ids), query, lists, 1)
+        text = np.empty(answering.length_of_ids(m.items, found), np.uint8)
+        answering.gather_ids(m.items, found, text)
         names = map(bytes.decode, text.tobytes().split(_SEPARATOR))
         answers = []
-        for (count, personal), own_scores in zip(found[:, :2].tolist(), scores.tolist()):  # noqa: B905
+        for (count, personal), own_scores in zip(found[:, :FIRST_ITEM].tolist(), scores.tolist()):  # noqa: B905
             answer = Answer(map(Recommendation, islice(names, count), own_scores))
             answer.personal, answer.snapshot = bool(personal), self.name
             answers.append(answer)
         return answers
 
-    def _search(self, users: Array, question: Question, lists: _Lists, depth: int) -> tuple[Array, Array]:
-        (recent, denied, categories), k = lists, question.k
-        source, listed = self._candidates(users, question, lists, depth)
-        found, scores = np.empty((len(users), k + 2), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, categories, question.include_seen, 1.0 - question.long_tail
-        if answering.answer(self.tables, users, recent, question.personal, source, listed, *filters, found, scores):
-            again = found[:, 0] == NONE
-            found[again], scores[again] = self._search(users[again], question, lists, depth * DEEPER)
+    def _search(
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, depth: int
+    ) -> tuple[Array, Array]:
+        (recent, denied, categories), k = lists, query.k
+        among, listed = self._items_to_search(s, users, query, lists, depth)
+        found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
+        filters = denied, categories, query.include_seen, 1.0 - query.long_tail
+        if answering.answer(m, s, users, recent, query.personal, among, listed, *filters, found, scores):
+            again = found[:, COUNT] == NONE
+            found[again], scores[again] = self._search(m, s, users[again], query, lists, depth * DEEPER)
         return found, scores
 
-    def _candidates(self, users: Array, question: Question, lists: _Lists, depth: int) -> tuple[int, Array]:
-        """Their source, and its rows."""
-        m, index, (recent, _, categories), k = self.tables, self.index, lists, question.k
-        if question.allow is not None:
-            return ALLOWED, self.rows(ITEMS, question.allow)[None]
-        narrow = len(categories) and (depth > DEEPER or rosters.size_of(m, categories) <= depth * NARROW)
-        # The kernel sampler trains |<phi, V>|, which an inner-product index cannot search.
-        if narrow or index is None or index.exact or self.settings.sampler == "kernel":
+    def _items_to_search(self, s: Scratch, users: Array, query: Query, lists: _Lists, depth: int) -> tuple[int, Array]:
+        """Gives the kind of search, and its rows."""
+        m, index, (recent, _, categories), k = self.model, self.index, lists, query.k
+        if query.allow is not None:
+            return ALLOWED, self.item_rows(query.allow)[None]
+        narrow = len(categories) and (depth > DEEPER or m.postings.size_of(m, categories) <= depth * NARROW)
+        if narrow or index is None or index.exact or m.sampler.absolute:
             self.scans += 0 if narrow else len(users)
-            return (MEMBERS, rosters.items_in(m, categories)[None]) if len(categories) else (SCAN, _NO_LIST)
-        queries = vectors.query_vectors(m, users, recent, 1.0 - question.long_tail)[0]
-        if not question.personal:
+            return (MEMBERS, m.postings.items_in(m, categories)[None]) if len(categories) else (SCAN, _NO_LIST)
+        queries = vectors.query_vectors(m, s, users, recent, 1.0 - query.long_tail)[0]
+        if not query.personal:
             queries[:, :-1] = 0
-        labels = index.search(queries, depth * (k + k // 2 + 10))
-        return FIRST_PROPOSED if depth == 1 else PROPOSED, moves.rows_now(m, labels)
+        labels = index.search(queries, depth * (k + k // 2 + _PROPOSALS_MARGIN))
+        return FIRST_PROPOSED if depth == 1 else PROPOSED, m.moves.rows_now(labels)
+
+
+def _rows(look_up: Kernel, table: Table, values: Sequence[Id]) -> Array:
+    if not len(values):
+        return NO_ROWS
+    rows = np.empty(len(values), np.int64)
+    look_up(table, *ids_of(values), rows)
+    return rows

@@ -5,9 +5,9 @@ import threading
 import time
 from contextlib import closing
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.process.logs import RateLimitedLog
-from stream_rec.recommender import Recommender
 from stream_rec.runtime.feed import POLL_SECONDS
 from stream_rec.runtime.intake import Intake
 from stream_rec.runtime.workers import Workers

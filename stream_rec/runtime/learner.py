@@ -3,10 +3,10 @@
 import logging
 from typing import Self
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.evaluation.live import LiveScorer
 from stream_rec.process.fair_lock import FairLock
-from stream_rec.recommender import Recommender
 from stream_rec.runtime.intake import Intake
 from stream_rec.runtime.state import State
 from stream_rec.settings.loading import overlaid

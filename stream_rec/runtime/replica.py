@@ -3,9 +3,9 @@
 import logging
 import time
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.process.logs import RateLimitedLog
-from stream_rec.recommender import Recommender
 from stream_rec.runtime.follower import Follower
 from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.settings.loading import overlaid

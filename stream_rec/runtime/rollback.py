@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import InputError, StreamRecError
 from stream_rec.metrics import Metrics
-from stream_rec.recommender import Recommender
 from stream_rec.runtime.ownership import FolderBusyError, open_state
 from stream_rec.runtime.state import State
 from stream_rec.runtime.workers import Workers

@@ -4,9 +4,9 @@ import logging
 import threading
 from abc import ABC, abstractmethod
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.http import HttpServer, serve
 from stream_rec.metrics import Metrics
-from stream_rec.recommender import Recommender
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.root import Settings
 from stream_rec.warmup import warm_up

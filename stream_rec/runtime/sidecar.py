@@ -6,8 +6,8 @@ from contextlib import ExitStack, closing
 from math import nan
 from pathlib import Path
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import LiveScorer, LiveSummary
-from stream_rec.recommender import Recommender
 from stream_rec.runtime import rollback
 from stream_rec.runtime.feed import Feed
 from stream_rec.runtime.learner import Learner, resume

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.metrics import Metrics
 from stream_rec.metrics.recorder import SnapshotStep
-from stream_rec.ranking.index import ItemIndex
-from stream_rec.recommender import Recommender
+from stream_rec.retrieval.index import ItemIndex
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.storage import SnapshotSettings
 from stream_rec.snapshot.choosing import Damage, later_tombstones, newest_good, none_good

@@ -21,13 +21,20 @@ class ModelSettings(Section):
     negatives: int = Field(16, ge=1, le=1024, description="Negatives that each click is scored against.")
     popularity_share: float = Field(0.5, ge=0, le=1, description="Of `mixed` negatives, those drawn by popularity.")
     adaptive_share: float = Field(0.25, ge=0, le=1, description="Those drawn adaptively. The rest are uniform.")
-    blend: bool = Field(True, description="Rank by the learned blend. If false, by the embeddings and trend alone.")
+    blend: bool = Field(True, description="Rank by the learned reranker. If false, by the embeddings and trend alone.")
     seed: int = Field(0, ge=0, lt=2**63, description="Seed of all random draws.")
     threads: int = Field(1, ge=1, le=16, description="Cores that train. Above 1, weights differ from run to run.")
     repeats: bool = Field(False, description="Train on items that a user comes back to, and recommend them again.")
     long_tail: float = Field(0.0, ge=0, le=1, description="0 ranks by chance of a click; 1 gives popularity no say.")
     index: Literal["auto", "exact", "approximate"] = Field(
         "auto", description="How the embeddings are searched. `auto` chooses by the size of the catalogue."
+    )
+    memory_mb: float | None = Field(
+        None,
+        gt=0,
+        le=2**40,
+        description="Megabytes for this model and its snapshots. Default: what the program leaves of the memory limit. "
+        "Set it where a process holds several models.",
     )
     max_users: int | None = Field(None, ge=16, lt=2**63, description="Users kept. Default: what fits the memory limit.")
     max_items: int | None = Field(None, ge=16, lt=2**63, description="Items kept. Default: what fits the memory limit.")

@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.model.state import ModelState
-from stream_rec.model.stats import ModelStats
+from stream_rec.engine.recommender import Recommender
+from stream_rec.engine.state import ModelState
+from stream_rec.engine.stats import ModelStats
 from stream_rec.process.limits import cpu_limit
-from stream_rec.ranking.index import ItemIndex
-from stream_rec.recommender import Recommender
+from stream_rec.retrieval.index import ItemIndex
 from stream_rec.snapshot import format_1
 from stream_rec.snapshot.arrays import ArrayWriter, Downloads, load_array
 from stream_rec.snapshot.errors import DamagedError, StoreError

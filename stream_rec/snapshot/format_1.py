@@ -4,7 +4,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
-from stream_rec.ranking.index import ItemIndex
+from stream_rec.retrieval.index import ItemIndex
 
 _TRAILER = struct.Struct("<dqq")
 """Recall and the long-tail probes, which follow FAISS's own bytes."""

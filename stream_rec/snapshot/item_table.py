@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_rec.model.state import ModelState
+from stream_rec.engine.state import ModelState
 from stream_rec.snapshot.files import Write
 
 _BATCH_ROWS = 4096

@@ -11,9 +11,9 @@ from typing import Self
 
 from pydantic import SecretStr
 
+from stream_rec.engine.queries import Queries
 from stream_rec.errors import InputError
 from stream_rec.process.logs import RateLimitedLog
-from stream_rec.ranking.queries import Queries
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.snapshot.manifest import Manifest
 from stream_rec.snapshot.store import Store, open_store
@@ -67,6 +67,7 @@ class Snapshot(Queries):
         with self._refreshing:
             opened = self._watcher.open_newer()
             if opened is not None:
+                opened.model._ranker().freeze()
                 self._current = opened
             return opened is not None
 

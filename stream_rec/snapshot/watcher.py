@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from stream_rec.recommender import Recommender
+from stream_rec.engine.recommender import Recommender
 from stream_rec.settings.model import ModelSettings
 from stream_rec.snapshot.arrays import Downloads
 from stream_rec.snapshot.choosing import Damage, later_tombstones, newest_good, none_good

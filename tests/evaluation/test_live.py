@@ -2,13 +2,13 @@ import math
 
 import numpy as np
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import LiveScorer
 from stream_rec.evaluation.log import Log
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.replay import TRAINER, replay
 from stream_rec.evaluation.scores import score
 from stream_rec.events import EventBatch
-from stream_rec.recommender import Recommender
 from stream_rec.simulator import Shop
 
 EVERY_CLICK = 1e6

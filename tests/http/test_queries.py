@@ -1,9 +1,9 @@
 import jsonschema
 import pytest
 
+from stream_rec.engine.queries import MAX_K, MAX_LIST
 from stream_rec.http.limits import MAX_BATCH_USERS
 from stream_rec.http.routes import API_QUERIES
-from stream_rec.ranking.queries import MAX_K, MAX_LIST
 from tests.support.service import metric
 from tests.support.serving import MARKUP, client_for, serving
 

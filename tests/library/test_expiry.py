@@ -5,7 +5,6 @@ import pytest
 
 from stream_rec import Recommender
 from stream_rec.events import Kind, Listing
-from stream_rec.model import room
 from tests.support.library import DAY, START, clubs, knows_item, names, numbered, stored_size
 
 HOUR = DAY // 24
@@ -100,15 +99,15 @@ def test_a_reused_row_inherits_nothing():
     assert not any(model.history(f"newcomer-{number}") for number in range(30))
 
     arrays = model.export().arrays
-    offsets, text = arrays["item_id_offsets"], arrays["item_id_bytes"]
+    offsets, text = arrays["items.id_offsets"], arrays["items.id_bytes"]
     row = next(row for row in range(96) if text[offsets[row] : offsets[row + 1]].tobytes() == b"new-29")
-    item, count = arrays["items"][row], model.stats().items
+    item, count = arrays["items.rows"][row], model.stats().items
     assert not any(item[field] for field in item.dtype.names if field not in ("vector", "clicks", "tick"))
-    assert not item["clicks"][:-1].any() and not arrays["contexts"][row]["vector"].any()
-    assert (arrays["covisits"]["items"][row] == -1).all()
-    core = arrays["core"]
-    pending, hot = arrays["examples"][: core["pending"]], core["hot"][: core["hot_count"]]
-    mentions = arrays["covisits"]["items"][:count], arrays["window"], arrays["factor_orders"], hot
+    assert not item["clicks"][:-1].any() and not arrays["embeddings.contexts"][row]["context"].any()
+    assert (arrays["covisits.rows"]["items"][row] == -1).all()
+    pending = arrays["training.examples"][: arrays["training.state"]["pending"]]
+    hot = arrays["hot.state"]["items"][: arrays["hot.state"]["count"]]
+    mentions = arrays["covisits.rows"]["items"][:count], arrays["recent.window"], arrays["adaptive.orders"], hot
     assert not any(row in rows for rows in (*mentions, pending["item"], pending["context"]))
 
 
@@ -136,8 +135,8 @@ def test_tombstones_stop_at_a_million(kind):
     model, ids = Recommender(max_users=1000, max_items=50_000), np.arange(1_120_000)
     model.forget("ann", START)
     model.apply(numbered(kind, ids if kind == Kind.FORGET else "ann", ids))
-    tables = model.export().arrays
-    assert 900_000 < np.count_nonzero(tables["hidden" if kind == Kind.REMOVE else "forgotten"]["hash"]) <= 1_000_001
+    entries = model.export().arrays["withdrawn.entries" if kind == Kind.REMOVE else "forgotten.entries"]
+    assert 900_000 < np.count_nonzero(entries["hash"]) <= 1_000_001
 
 
 def test_a_user_forgotten_again_and_again_leaves_no_trail_in_the_id_table():
@@ -148,12 +147,12 @@ def test_a_user_forgotten_again_and_again_leaves_no_trail_in_the_id_table():
     stream.times[:] += rounds
     model.apply(stream)
     assert (model.stats().new_users, model.stats().users) == (10_000, 0)
-    assert not model.export().arrays["user_id_slots"].any()
+    assert not model._model.users.id_slots.any()
 
 
 def test_by_default_long_ids_and_histories_are_evicted_to_fit_the_memory_limit(monkeypatch):
-    monkeypatch.setattr("stream_rec.model.upkeep.memory_limit", lambda: 400 << 20)
-    model, budget = Recommender(), room.budget(400 << 20)
+    monkeypatch.setattr("stream_rec.process.limits.memory_limit", lambda: 400 << 20)
+    model, budget = Recommender(), 16 << 20  # the least that a side is given
     ids = [f"{number:1000}" for number in range(25_000)]
     model.learn(ids, ids)
     stats = model.stats()

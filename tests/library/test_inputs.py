@@ -136,7 +136,7 @@ def test_missing_times_are_no_times(missing):
 @pytest.mark.parametrize("column", [list, np.array, pa.array])
 def test_weights_reach_the_embeddings(column):
     assert differing_arrays(learnt(weights=column([1] * 100)), learnt()) == []
-    assert "contexts" in differing_arrays(learnt(weights=column([3] * 100)), learnt())
+    assert "embeddings.contexts" in differing_arrays(learnt(weights=column([3] * 100)), learnt())
 
 
 def last_is(value, good=TEXTS):

@@ -7,7 +7,7 @@ import pytest
 
 from stream_rec import Recommender, UnknownIdError
 from stream_rec.events import Kind, Listing
-from stream_rec.ranking.index import ItemIndex
+from stream_rec.retrieval.index import ItemIndex
 from stream_rec.simulator import Shop
 from tests.support.library import batch_of, clubs, differing_arrays, mixed_events, names, numbered, restarted
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from stream_rec import Recommender
-from stream_rec.ranking.queries import Filters
+from stream_rec.engine.queries import Filters
 from tests.support.states import trainer
 
 PAGE = (Path(__file__).parents[2] / "docs" / "library.md").read_text()

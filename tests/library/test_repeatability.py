@@ -69,7 +69,7 @@ def test_one_call_an_event_gives_the_state_of_one_batch(options):
 
 
 def test_another_seed_gives_other_weights():
-    assert "items" in differing_arrays(fed(STREAM[:500]), fed(STREAM[:500], seed=1))
+    assert "items.rows" in differing_arrays(fed(STREAM[:500]), fed(STREAM[:500], seed=1))
 
 
 def test_an_export_is_not_changed_by_later_events():
@@ -114,9 +114,13 @@ def test_restoring_under_a_setting_that_is_fixed_for_life_names_it(change):
 def test_a_state_that_kernels_could_not_safely_write_to_is_refused():
     shared, read_only, partial = (fed(STREAM[:100]).export() for _ in range(3))
     Recommender.restore(shared)
-    read_only.arrays["users"].flags.writeable = False
-    del partial.arrays["ranked"]
-    for state, message in ((shared, "taken this state"), (read_only, "'users' is read-only"), (partial, "'ranked'")):
+    read_only.arrays["users.rows"].flags.writeable = False
+    del partial.arrays["adaptive.weights"]
+    for state, message in (
+        (shared, "taken this state"),
+        (read_only, "'users.rows' is read-only"),
+        (partial, "'adaptive.weights'"),
+    ):
         with pytest.raises(InputError, match=message):
             Recommender.restore(state)
 

@@ -105,7 +105,7 @@ def test_a_trainer_that_cannot_save_or_publish_still_rolls_back_and_runs_on(brok
         eventually(lambda: sidecar.ledger.accepted == 2001)
         old.forget("eve")  # not in the topic, so no replay can hide its loss
         if fault == "diverged weights":
-            old._tables.contexts["vector"][7, 3] = np.nan
+            old._model.embeddings.contexts["context"][7, 3] = np.nan
         else:
             place.rename(tmp_path / "away"), place.touch()
         Folder(state).create("rollback.json", json.dumps({"target": target, "skip": [], "replay": True}).encode())

@@ -131,8 +131,8 @@ def test_only_the_last_checkpoint_shares_the_models_memory(tmp_path):
     with trainer(tmp_path) as live:
         live.step()
         for last in (False, True):
-            items = live.learner.checkpoint(last).model.arrays["items"]
-            assert np.shares_memory(items, live.model._tables.items) == last
+            items = live.learner.checkpoint(last).model.arrays["items.rows"]
+            assert np.shares_memory(items, live.model._model.items.rows) == last
 
 
 @pytest.mark.parametrize("spare_core", [False, True])
@@ -141,7 +141,7 @@ def test_diverged_weights_are_not_saved_and_no_room_is_made_for_them(tmp_path, m
     with trainer(tmp_path) as live:
         good = [live.step(100) for _ in range(3)]
         checkpoint = live.learner.checkpoint()
-        checkpoint.model.arrays["contexts"]["vector"][7, 3] = np.nan
+        checkpoint.model.arrays["embeddings.contexts"]["context"][7, 3] = np.nan
         if full:
             fail_writes(monkeypatch, errno.ENOSPC)
         with pytest.raises(StreamRecError, match="diverged"):
@@ -156,9 +156,9 @@ def test_a_failed_save_lets_go_of_its_copy_of_the_model_at_once(tmp_path, monkey
     with trainer(tmp_path) as live:
         live.learn(100)
         checkpoint = live.learner.checkpoint()
-        copy = weakref.ref(checkpoint.model.arrays["items"])
+        copy = weakref.ref(checkpoint.model.arrays["items.rows"])
         if failing == "index":
-            checkpoint.model.arrays["items"]["bias"][0] = np.nan
+            checkpoint.model.arrays["items.rows"]["bias"][0] = np.nan
         else:
             fail_writes(monkeypatch, errno.ENOSPC)
         gc.disable()

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from stream_rec import Recommender, UnknownIdError
+from stream_rec.engine.state import ModelState
 from stream_rec.events import EventBatch, Kind, Listing
-from stream_rec.model.state import TRAINING_ONLY, ModelState
 
 DAY = 86_400_000
 START = 1_600_000_000_000
@@ -78,7 +78,7 @@ def clubs(model, clicks=6000, seed=0):
 def restarted(model, settings=None, train=True):
     """Through numpy's files, as a snapshot goes."""
     state = model.export()
-    kept = [name for name in state.arrays if train or name not in TRAINING_ONLY]
+    kept = [name for name in state.arrays if train or state.for_queries(name)]
     with tempfile.TemporaryFile(buffering=0) as file:  # through a buffer, numpy leaves the records' padding unset
         for name in kept:
             np.save(file, state.arrays[name])

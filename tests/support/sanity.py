@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import WINDOW, LiveScorer, LiveSummary
 from stream_rec.events import EventBatch
-from stream_rec.ranking.index import ItemIndex
-from stream_rec.recommender import Recommender
+from stream_rec.retrieval.index import ItemIndex
 from stream_rec.simulator import Shop
 
 CHUNK = 100_000

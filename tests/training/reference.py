@@ -5,8 +5,8 @@ Only values of losses are written here. Their gradients come from finite differe
 
 import numpy as np
 
-from stream_rec.model.samplers import adaptive, geometric, kernel, popularity
-from stream_rec.model.tables import RANKS, WINDOW
+from stream_rec.embeddings.samplers import adaptive, geometric, kernel
+from stream_rec.signals.recent import SHORT_WINDOW, WINDOW
 
 
 def derivative(function, point, step=1e-5):
@@ -67,7 +67,7 @@ def gradients(rig, click, drawn, draws):
 def popularity_q(rig):
     """Half from the short window of clicks, half from the long one."""
     rows = rig.rows(range(rig.stream.max() + 1))[rig.stream]
-    windows = rows[-popularity.SHORT_WINDOW :], rows[-WINDOW:]
+    windows = rows[-SHORT_WINDOW:], rows[-WINDOW:]
     return np.mean([np.bincount(window, minlength=rig.size) / len(window) for window in windows], axis=0)
 
 
@@ -91,7 +91,7 @@ def adaptive_q(rig, click):
     offsets = (weights.biases + np.log(weights.trends))[ranked, None]
     keys = offsets + np.sign(phi) * adaptive.REACH * weights.vectors[ranked] / sigma
     ranks = np.argsort(np.argsort(-keys, axis=0), axis=0)
-    by_rank = np.exp(-ranks / adaptive.LAMBDA) * (ranks < RANKS)
+    by_rank = np.exp(-ranks / adaptive.LAMBDA) * (ranks < adaptive.RANKS)
     q = np.zeros(rig.size)
     q[ranked] = by_rank / by_rank.sum(axis=0) @ by_factor
     return q

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_rec import Recommender
+from stream_rec.embeddings import step
+from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.kernels.jit import lean_kernel
-from stream_rec.model import step
-from stream_rec.model.layout import CONTEXT, NONE
-from stream_rec.model.samplers import choice as samplers
-from stream_rec.model.trend import trends_of
-from stream_rec.ranking.answering import ITEMS
+from stream_rec.signals.trend import trends_of
+from stream_rec.store.component import NONE
 
 
 @lean_kernel
-def _train(m):
-    step.train(m)
+def _train(m, batch):
+    step.train(m, batch)
 
 
 def long_tailed(count, items, seed=0):
@@ -38,8 +37,8 @@ class Weights:
     vectors: np.ndarray
     contexts: np.ndarray
     biases: np.ndarray
-    energies: np.ndarray
-    context_energies: np.ndarray
+    accumulators: np.ndarray
+    context_accumulators: np.ndarray
     trends: np.ndarray
 
     def phi(self, click):
@@ -65,36 +64,38 @@ class Rig:
         self.stream = np.append(np.arange(60), long_tailed(2000, 60)) if stream is None else stream
         self.model = Recommender(blend=False, **options)
         self.model.learn(np.arange(len(self.stream)), self.stream)
-        self.m = m = self.model._tables
-        self.size, self.random = int(m.core["items"]), np.random.default_rng(1)
-        self.items = m.items[: self.size]
+        self.m = m = self.model._model
+        self.size, self.random = len(m.items), np.random.default_rng(1)
+        self.items = m.items.rows[: self.size]
         shape = self.items["vector"].shape
         # The factors differ in mean and in scale, so that a standard deviation is no variance and no root mean square.
         scales, means = self.random.uniform(0.2, 1.6, shape[1]), self.random.normal(0, 0.6, shape[1])
         self.items["vector"] = spread * (self.random.normal(size=shape) * scales + means)
-        m.contexts["vector"][: self.size] = self.random.normal(0, spread, shape)
+        m.embeddings.contexts["context"][: self.size] = self.random.normal(0, spread, shape)
         self.items["bias"] = self.random.normal(0, 0.3, self.size)
-        self.items["energy"], self.items["context_energy"] = self.random.uniform(0, 50, (2, self.size))
-        samplers.sort(m)
+        self.items["accumulator"], self.items["context_accumulator"] = self.random.uniform(0, 50, (2, self.size))
+        m.sampler.refresh(m)
         self.before = self.weights()
-        self.clicks = [self.any_click(length=1 + 5 * index % CONTEXT) for index in range(2, 2 + len(m.examples))]
+        self.clicks = [
+            self.any_click(length=1 + 5 * index % CONTEXT) for index in range(2, 2 + len(m.training.examples))
+        ]
 
     def any_click(self, length):
         item, *context = self.random.choice(self.size, length + 1, replace=False)
         return Click(item, np.array(context), 0.3 * 0.7 ** np.arange(length), self.random.uniform(0.3, 3))
 
     def rows(self, ids):
-        return np.array([self.model._live.row(ITEMS, str(each)) for each in ids])
+        return self.model._live.item_rows([str(each) for each in ids])
 
     def weights(self):
-        fields = (self.items[name] for name in ("bias", "energy", "context_energy"))
-        arrays = self.items["vector"], self.m.contexts["vector"][: self.size], *fields
+        fields = (self.items[name] for name in ("bias", "accumulator", "context_accumulator"))
+        arrays = self.items["vector"], self.m.embeddings.contexts["context"][: self.size], *fields
         return Weights(*(array.astype(float) for array in arrays), trends_of(self.m, np.arange(self.size)))
 
     def steps(self, count):
         """Each from the same weights and the same clicks, with new draws."""
-        m = self.m
-        for example, click in zip(m.examples, self.clicks, strict=True):
+        m, batch = self.m, self.model._scratch.batch
+        for example, click in zip(m.training.examples, self.clicks, strict=True):
             length = len(click.context)
             example["context"], example["context_weights"] = NONE, 0
             example["context"][:length], example["context_weights"][:length] = click.context, click.context_weights
@@ -103,17 +104,17 @@ class Rig:
         settings = self.model.settings
         sampled = settings.negatives + (settings.sampler == "in-batch")
         slots = {"full-softmax": self.size, "gramian": 0}.get(settings.loss, sampled)
-        live = [array.view(np.uint8) for array in (self.items, m.contexts[: self.size])]
+        live = [array.view(np.uint8) for array in (self.items, m.embeddings.contexts[: self.size])]
         saved = [array.copy() for array in live]
         for _ in range(count):
-            m.core["trained"] = 0  # the first step's loss is the whole running mean
-            _train(m)
+            m.training.state["steps"] = 0  # the first step's loss is the whole running mean
+            _train(m, batch)
             yield Step(
-                m.slot_items[:slots].copy(),
-                m.slot_draws[:slots].astype(float),
-                m.slot_gradients.reshape(len(self.clicks), -1)[:, :slots].astype(float),
-                m.embedded["pull"].astype(float),
-                float(m.core["loss"]),
+                batch.items[:slots].copy(),
+                batch.draws[:slots].astype(float),
+                batch.gradients.reshape(len(self.clicks), -1)[:, :slots].astype(float),
+                batch.embedded["gradient"].astype(float),
+                float(m.training.state["loss"]),
                 self.weights() if count == 1 else None,
             )
             for array, copy in zip(live, saved, strict=True):

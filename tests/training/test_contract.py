@@ -53,7 +53,7 @@ def test_a_restart_in_mid_stream_changes_no_weight(loss, sampler):
     first.learn(users[:1777], items[:1777])
     second = Recommender.restore(first.export())
     second.learn(users[1777:], items[1777:])
-    assert np.array_equal(second._tables.items["vector"][:ITEMS], whole._tables.items["vector"][:ITEMS])
+    assert np.array_equal(second._model.items.rows["vector"][:ITEMS], whole._model.items.rows["vector"][:ITEMS])
     assert second.recommend(0) == whole.recommend(0)
 
 

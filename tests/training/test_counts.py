@@ -7,9 +7,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stream_rec import Recommender
+from stream_rec.embeddings import encoder
 from stream_rec.kernels.jit import lean_kernel
-from stream_rec.model import context, covisits, hot, trend
-from stream_rec.model.layout import COVISIT_SLOTS, HOT
+from stream_rec.signals import covisits, hot, trend
+from stream_rec.signals.covisits import COVISIT_SLOTS
+from stream_rec.signals.hot import HOT
 from tests.training.rig import long_tailed
 
 MINUTE = 60_000
@@ -20,7 +22,7 @@ def trends_after(clicks):
     """Each click is by another user, and so is one whole tick."""
     model = Recommender(blend=False)
     model.learn(np.arange(len(clicks)), clicks)
-    return model._tables, trend.trends_of(model._tables, np.arange(clicks.max() + 1))
+    return model._model, trend.trends_of(model._model, np.arange(clicks.max() + 1))
 
 
 def test_the_trend_is_a_mixture_of_exactly_decayed_click_shares():
@@ -28,7 +30,7 @@ def test_the_trend_is_a_mixture_of_exactly_decayed_click_shares():
     m, found = trends_after(clicks)
     ages = np.arange(len(clicks))[::-1]
     counts = np.array([np.bincount(clicks, np.exp(-ages / memory)) for memory in MEMORIES] + [np.ones(100)])
-    assert_allclose(found, m.core["trend_weights"] @ (counts / counts.sum(axis=1, keepdims=True)), rtol=1e-3)
+    assert_allclose(found, m.trend.state["weights"] @ (counts / counts.sum(axis=1, keepdims=True)), rtol=1e-3)
     assert found.sum() == pytest.approx(1, abs=0.01)
 
 
@@ -36,8 +38,8 @@ def test_the_trend_is_a_mixture_of_exactly_decayed_click_shares():
 def _count_clicks(m, rows, ticks, rounds):
     for _ in range(rounds):
         for at in range(len(rows)):
-            trend.count_click(m.core, m.items[rows[at]], ticks[at])
-            m.core.counted += 1
+            trend.count_click(m, m.items.rows[rows[at]], ticks[at])
+            m.recent.state.count += 1
 
 
 @pytest.mark.parametrize("least_tick", [0.05, 1])
@@ -45,23 +47,23 @@ def test_trends_still_add_up_to_one_after_30_million_clicks(least_tick):
     m, _ = trends_after(np.arange(1000))
     ticks = np.random.default_rng(0).uniform(least_tick, 1, 100_000).astype(np.float32)
     _count_clicks(m, long_tailed(len(ticks), 1000), ticks, 300)
-    items = m.items[:1000]
-    counts = items["clicks"][:, : trend.UNIFORM] * np.exp((items["tick"] - m.core["tick"])[:, None] / MEMORIES)
-    assert_allclose(counts.sum(axis=0), m.core["trend_totals"][: trend.UNIFORM], rtol=0.02)
+    items = m.items.rows[:1000]
+    counts = items["clicks"][:, : trend.UNIFORM] * np.exp((items["tick"] - m.trend.state["ticks"])[:, None] / MEMORIES)
+    assert_allclose(counts.sum(axis=0), m.trend.state["totals"][: trend.UNIFORM], rtol=0.02)
 
 
 def test_the_trend_learns_a_short_memory_on_news_and_a_long_one_on_a_steady_shop():
     steady = np.append(np.arange(200), long_tailed(40_000, 200))
     news = np.unique(long_tailed(40_000, 20) + np.arange(40_000) // 20, return_inverse=True)[1]
-    assert trends_after(news)[0].core["trend_weights"][:2].sum() > 0.9
-    assert trends_after(steady)[0].core["trend_weights"][:2].sum() < 0.25
+    assert trends_after(news)[0].trend.state["weights"][:2].sum() > 0.9
+    assert trends_after(steady)[0].trend.state["weights"][:2].sum() < 0.25
 
 
 def test_the_hot_items_are_those_that_trend_most():
     clicks = np.concatenate([np.arange(500), long_tailed(10_000, 500), 499 - long_tailed(10_000, 500)])
     m, trends = trends_after(clicks[: len(clicks) // hot.RENEW_EVERY * hot.RENEW_EVERY])
-    assert m.core["hot"][: HOT // 2].tolist() == np.argsort(-trends)[: HOT // 2].tolist()
-    assert trends[m.core["hot"]].sum() > 0.99 * np.sort(trends)[-HOT:].sum()
+    assert m.hot.state["items"][: HOT // 2].tolist() == np.argsort(-trends)[: HOT // 2].tolist()
+    assert trends[m.hot.state["items"]].sum() > 0.99 * np.sort(trends)[-HOT:].sum()
 
 
 def covisits_after(visits, items):
@@ -82,7 +84,7 @@ def covisits_after(visits, items):
                 after, near = left * covisits.NEXT_FALL**back, left * covisits.NEAR_FALL**back
                 count(clicked[at - 1 - back], item, after, near)
                 count(item, clicked[at - 1 - back], 0, near)
-    return model._tables.covisits, exact
+    return model._model.covisits.rows, exact
 
 
 def visits_of(count, shares):
@@ -118,7 +120,7 @@ def test_a_users_vector_is_the_weighted_sum_of_their_last_clicks(length):
     model.learn(["u"] * length, np.arange(length), np.cumsum(pauses * MINUTE).astype("datetime64[ms]"))
     rows = np.arange(length)[::-1][:16]
     breaks_since = np.array([(pauses[row + 1 :] > 30).sum() for row in rows])
-    weights = context.RECENCY ** np.arange(len(rows)) * context.BREAK**breaks_since + context.FLOOR
-    m = model._tables
-    expected = weights / weights.sum() ** 0.75 @ (m.contexts["vector"] + m.items["vector"])[rows]
+    weights = encoder.RECENCY ** np.arange(len(rows)) * encoder.BREAK**breaks_since + encoder.FLOOR
+    m = model._model
+    expected = weights / weights.sum() ** 0.75 @ (m.embeddings.contexts["context"][rows] + m.items.rows["vector"][rows])
     assert_allclose(model.user_vector("u")[:-1], expected, atol=1e-4)

@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stream_rec import Recommender
-from stream_rec.model import step as constants
-from stream_rec.model.losses import gramian
+from stream_rec.embeddings import step as constants
+from stream_rec.embeddings.losses import gramian
+from stream_rec.embeddings.losses.loss import FORGETFUL_DECAY
 from tests.training import reference
 from tests.training.rig import Rig
 
@@ -39,13 +40,13 @@ def test_the_gradient_is_the_formulas_with_q_from_the_reference(options):
             assert step.loss == pytest.approx(loss / click.weight, rel=tolerance)
 
 
-def adagrad(vectors, energies, row, gradient, squared, kept=constants.ENERGY_KEPT):
-    energies[row] = kept * energies[row] + squared
-    vectors[row] -= constants.RATE * gradient / np.sqrt(energies[row] + constants.LEAST_ENERGY)
+def adagrad(vectors, accumulators, row, gradient, squared, kept=FORGETFUL_DECAY):
+    accumulators[row] = kept * accumulators[row] + squared
+    vectors[row] -= constants.RATE * gradient / np.sqrt(accumulators[row] + constants.LEAST_ACCUMULATOR)
 
 
-def move_item(weights, row, gradient, squared, by_bias, kept=constants.ENERGY_KEPT):
-    adagrad(weights.vectors, weights.energies, row, gradient, squared, kept)
+def move_item(weights, row, gradient, squared, by_bias, kept=FORGETFUL_DECAY):
+    adagrad(weights.vectors, weights.accumulators, row, gradient, squared, kept)
     weights.biases[row] -= constants.BIAS_RATE * np.clip(by_bias, -4, 4)
 
 
@@ -53,12 +54,12 @@ def move_click(weights, click, by_vector, by_bias, by_phi):
     move_item(weights, click.item, by_vector, by_vector @ by_vector, by_bias)
     for row, share in zip(click.context[: constants.TRAINED_CONTEXT], click.context_weights, strict=False):
         gradient = share * by_phi
-        adagrad(weights.contexts, weights.context_energies, row, gradient, gradient @ gradient)
-        adagrad(weights.vectors, weights.energies, row, gradient, gradient @ gradient)
+        adagrad(weights.contexts, weights.context_accumulators, row, gradient, gradient @ gradient)
+        adagrad(weights.vectors, weights.accumulators, row, gradient, gradient @ gradient)
 
 
 def assert_same_weights(found, expected):
-    for name in ("vectors", "contexts", "biases", "energies", "context_energies"):
+    for name in ("vectors", "contexts", "biases", "accumulators", "context_accumulators"):
         assert_allclose(getattr(found, name), getattr(expected, name), rtol=2e-4, atol=2e-5, err_msg=name)
 
 
@@ -69,7 +70,7 @@ def test_a_step_moves_every_weight_as_row_wise_adagrad_says(options):
     phis = np.array([weights.phi(click) for click in rig.clicks])
     found = [reference.gradients(rig, click, step.drawn, step.stated_draws) for click in rig.clicks]
     _, by_product, by_bias, by_phi = map(np.array, zip(*found, strict=True))
-    kept = 1 if rig.model.settings.loss == "full-softmax" else constants.ENERGY_KEPT
+    kept = 1 if rig.model.settings.loss == "full-softmax" else FORGETFUL_DECAY
     for slot, row in enumerate(step.drawn, 1):
         each = by_product[:, slot, None] * phis
         move_item(weights, row, each.sum(axis=0), (each**2).sum(), by_bias[:, slot].sum(), kept)
@@ -82,7 +83,7 @@ def test_the_gramian_step_follows_the_squared_loss_over_all_pairs():
     rig = Rig(loss="gramian")
     weights, (click,) = rig.before, rig.clicks
     shares, phi = rig.random.dirichlet(np.ones(rig.size)), weights.phi(click)
-    rig.m.gramians["vector"][: len(phi)] = weights.vectors.T * shares @ weights.vectors
+    rig.m.gramians.rows["vector"][: len(phi)] = weights.vectors.T * shares @ weights.vectors
 
     def loss(own, others, chances):
         return ((own - gramian.TARGET) ** 2 + gramian.GRAVITY * np.dot(chances, others**2)) / (2 * gramian.TARGET)
@@ -103,16 +104,16 @@ def test_the_gramian_step_follows_the_squared_loss_over_all_pairs():
 def test_the_gramians_are_the_means_over_the_clicks_trained_on():
     model, vectors, phis = Recommender(loss="gramian", blend=False), [], []
     model.learn(np.repeat(np.arange(20), 20), np.tile(np.arange(20), 20))
-    m = model._tables
-    m.core["trained"] = 0
+    m = model._model
+    m.training.state["steps"] = 0
     for user in range(100, 140):
         first, second = user % 20, (7 * user + 3) % 20
         model.learn([user], [first], [0])
-        vectors.append(m.items["vector"][second].copy())
+        vectors.append(m.items.rows["vector"][second].copy())
         model.learn([user], [second], [86_400_000])  # a day later, so that this is the click's only example
-        phis.append(m.embedded["vector"][0].copy())
-    assert m.core["trained"] == 40
-    for found, rows in zip(np.split(m.gramians["vector"], 2), (vectors, phis), strict=True):
+        phis.append(model._scratch.batch.embedded["vector"][0].copy())
+    assert m.training.state["steps"] == 40
+    for found, rows in zip(np.split(m.gramians.rows["vector"], 2), (vectors, phis), strict=True):
         assert_allclose(found, np.transpose(rows) @ rows / 40, atol=1e-4)
 
 
@@ -132,14 +133,14 @@ def test_draws_of_the_click_or_its_context_are_masked_and_would_else_have_counte
 
 @pytest.mark.parametrize("loss", ["softmax", "full-softmax", "bpr", "logistic", "gramian"])
 def test_an_events_weight_scales_its_gradient(loss):
-    pulls = []
+    gradients = []
     for weight in (1, 5):
         model = Recommender(loss=loss, negatives=2, blend=False)  # a mini-batch of one
         model.learn(np.arange(50), np.arange(50))
         model.learn([0], [7], weights=[weight], timestamps=[86_400_000])
-        pulls.append(model._tables.embedded["pull"][0])
-    assert np.abs(pulls[0]).max() > 0.01
-    assert_allclose(pulls[1], 5 * pulls[0], atol=1e-5)
+        gradients.append(model._scratch.batch.embedded["gradient"][0])
+    assert np.abs(gradients[0]).max() > 0.01
+    assert_allclose(gradients[1], 5 * gradients[0], atol=1e-5)
 
 
 def test_a_repeat_is_trained_on_only_if_it_is_the_heaviest_so_far():

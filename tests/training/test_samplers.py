@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stream_rec import Recommender
-from stream_rec.model.tables import WINDOW
+from stream_rec.signals.recent import WINDOW
 from tests.training import reference
 from tests.training.rig import Rig, long_tailed
 
@@ -100,10 +100,10 @@ def test_in_batch_draws_come_about_as_often_as_stated_on_a_steady_stream():
     clicks = np.arange(2 * users) // 2, long_tailed(2 * users, items), np.arange(2 * users).astype("datetime64[h]")
     model.learn(np.arange(-items, 0), np.arange(items))
     model.learn(*(column[:users] for column in clicks))
-    m, weighed = model._tables, []
+    batch, weighed = model._scratch.batch, []
     for start in range(users, 2 * users, 40):
         model.learn(*(column[start : start + 40] for column in clicks))
-        weighed.append(np.bincount(m.slot_items[1:17], 1 / m.slot_draws[1:17], items))
+        weighed.append(np.bincount(batch.items[1:17], 1 / batch.draws[1:17], items))
     groups = np.split(np.mean(weighed, axis=0), [5, 25, 100])
     assert_allclose([group.mean() for group in groups], 1, atol=0.2)
 

@@ -1,0 +1,1 @@
+"""Items, and what the catalogue says of them."""

@@ -1,0 +1,1 @@
+"""Item embeddings, and how they are trained: the encoder, `losses`, `samplers` and the step that they share."""

@@ -1,0 +1,117 @@
+"""The registry of components, and how a model is built from them."""
+
+import time
+from collections.abc import Mapping
+
+from stream_rec.catalogue.items import Items, Withdrawn
+from stream_rec.catalogue.listings import Categories, Listings
+from stream_rec.catalogue.postings import Postings
+from stream_rec.embeddings.batch import Batch, Training
+from stream_rec.embeddings.categories import CategoryVectors
+from stream_rec.embeddings.encoder import Embeddings
+from stream_rec.embeddings.losses import LOSSES
+from stream_rec.embeddings.samplers import SAMPLERS
+from stream_rec.embeddings.workers import Inboxes
+from stream_rec.kernels.bundle import Array, Record
+from stream_rec.ranking.gates import HistorySummary
+from stream_rec.ranking.reranker import Reranker, RerankerScratch
+from stream_rec.retrieval.moves import RowMoves
+from stream_rec.retrieval.query import QueryScratch
+from stream_rec.settings.model import ModelSettings
+from stream_rec.signals.covisits import Covisits
+from stream_rec.signals.hot import HotItems
+from stream_rec.signals.recent import RecentClicks
+from stream_rec.signals.trend import Trend
+from stream_rec.signals.visits import Visits
+from stream_rec.store.capacity import Capacity
+from stream_rec.store.clock import DAY, Clock
+from stream_rec.store.component import ITEMS, USERS, Column, Component, transient
+from stream_rec.store.config import KernelConfig, RandomState
+from stream_rec.store.model import Components, Model
+from stream_rec.store.scratch import Marks, TopK
+from stream_rec.users.histories import Histories
+from stream_rec.users.identity import Forgotten, Identity
+from stream_rec.users.table import Users
+
+LOOKUPS = 64
+
+
+class Lookups(Component):
+    """The clicks whose ids are looked up together."""
+
+    name = "lookups"
+    state: Record = transient(
+        {
+            **dict.fromkeys(("user_hashes", "item_hashes"), Column("u8", LOOKUPS)),
+            **dict.fromkeys(("user_rows", "item_rows"), Column("i4", LOOKUPS)),
+        },
+        None,
+    )
+
+
+COMPONENTS: Components = (
+    *(KernelConfig, Capacity, RandomState, Clock),
+    *(Users, Histories, Identity, Forgotten),
+    *(Items, Withdrawn, Categories, Listings, Postings),
+    *(Covisits, Visits, Trend, RecentClicks, HotItems),
+    *(Embeddings, CategoryVectors, Training),
+    *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
+    *(each for method in LOSSES for each in method.components),
+    *(RowMoves, Reranker),
+)
+"""Their hooks are called in this order."""
+
+QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch)
+TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, Batch, Inboxes, Lookups)
+
+BELIEVABLE_FUTURE = 5 * 365 * DAY
+MOST_ROWS = 2**31
+"""A row's number is an int32."""
+_USUAL_EXTRA_BYTES = {USERS: 100, ITEMS: 200}
+"""A row's id, and its history or listing."""
+_LEAST_BUDGET = 16 << 20
+_STATE_SHARE = 0.42
+"""Of a model's memory: a snapshot copies the state, and builds an index beside the copy."""
+
+
+def build_model(settings: ModelSettings, memory: int, stored: Mapping[str, Array], train: bool) -> Model:
+    """Builds a model that takes over the stored arrays, if any. It and its snapshots use `memory` bytes at most."""
+    m = bare_model(settings, stored, train)
+    m.capacity.attach(m, memory)
+    _set_limits(m, memory, train)
+    for component in m.components:
+        component.prepare(m, settings)
+        component.rebuild()
+    m.capacity.reserve(m)
+    return m
+
+
+def bare_model(settings: ModelSettings, stored: Mapping[str, Array], train: bool) -> Model:
+    """Gives kernels access to stored arrays, and writes to none. It cannot look up ids or learn."""
+    m = Model(COMPONENTS, settings, stored)
+    loss = next(loss for loss in LOSSES if loss.name == settings.loss)
+    m.sampler = sampler = loss.sampler or next(sampler for sampler in SAMPLERS if sampler.name == settings.sampler)
+    config = m.config.values
+    config["loss"], config["sampler"] = LOSSES.index(loss), SAMPLERS.index(sampler)
+    config["prior"], config["accumulator_decay"], config["absolute"] = (
+        loss.prior,
+        loss.accumulator_decay,
+        sampler.absolute,
+    )
+    config["popularity_share"], config["adaptive_share"] = sampler.shares(settings)
+    config["negatives"], config["batch"] = settings.negatives, sampler.batch_size(settings)
+    config["max_history"], config["repeats"], config["rerank"] = settings.max_history, settings.repeats, settings.blend
+    config["train"], config["latest_time"] = train, time.time() * 1000 + BELIEVABLE_FUTURE
+    return m
+
+
+def _set_limits(m: Model, memory: int, train: bool) -> None:
+    """Gives users and items half of the state's share each, or more if the settings ask for more rows."""
+    budget = max(_LEAST_BUDGET, int(memory * _STATE_SHARE / 2))
+    for side, asked in ((USERS, m.settings.max_users), (ITEMS, m.settings.max_items)):
+        row_bytes = m.capacity.row_bytes(side) + _USUAL_EXTRA_BYTES[side]
+        rows = min(MOST_ROWS, asked or budget // row_bytes)
+        size = max(budget, rows * row_bytes)
+        if not train:  # a reader maps what a trainer with more memory may have written, and holds only the growth
+            rows, size = rows + len(getattr(m, side)), size + m.capacity.bytes_held(side)
+        m.capacity.set_limit(side, rows, size)

@@ -1,0 +1,182 @@
+"""The loop over clicks, and all that one click changes."""
+
+from typing import Any
+
+from stream_rec.embeddings import categories, encoder, workers
+from stream_rec.embeddings.batch import CONTEXT
+from stream_rec.engine import maintenance
+from stream_rec.engine.components import COMPONENTS, LOOKUPS
+from stream_rec.kernels.bundle import Array, Record
+from stream_rec.kernels.dispatch import each_of
+from stream_rec.kernels.jit import inline, lean_kernel, routine
+from stream_rec.kernels.simd import prefetch
+from stream_rec.kernels.simd_math import f32
+from stream_rec.ranking import training
+from stream_rec.signals import Click
+from stream_rec.signals.trend import all_clicks, is_clicked, trend_of
+from stream_rec.store import clock, ids
+from stream_rec.store.capacity import fits
+from stream_rec.store.clock import is_dated
+from stream_rec.store.component import NONE
+from stream_rec.store.ids import Text, Texts
+from stream_rec.store.model import Model
+from stream_rec.store.scratch import Scratch
+from stream_rec.users import histories, identity
+from stream_rec.users.histories import NEW_VISIT, history_of
+from stream_rec.users.identity import owner_of
+from stream_rec.users.table import count_in_click_rate, user_row
+
+MUTED_RATE = 1000
+"""A user with more clicks than this in about a day changes only their own history."""
+FREE_REPEATS = 8
+TICKS_LOST_TO_RATE = f32(0.05)
+"""A click counts for 1 / (1 + this times the user's other clicks of the day) in the trends."""
+RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
+PREFETCHED_CONTEXT = 4
+
+_on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
+_on_click = each_of([component.on_click for component in COMPONENTS if component.on_click])
+
+
+@routine
+def item_row(m: Model, name: Text) -> Any:
+    """Gives the id's row, which is made if the id is new."""
+    row = ids.look_up(m.items, name)
+    if row == NONE:
+        row = ids.add(m.items, name)
+        _on_new_item(m, row)
+    return row
+
+
+@routine
+def _queue_example(m: Model, s: Scratch, history: Array, idle: int, item: int, weight: Any) -> None:
+    state = m.training.state
+    example = s.batch.examples[state.pending]
+    encoder.weigh_context(history, idle, example)
+    example.item, example.weight, example.trend = item, weight, trend_of(m.trend.state, m.items.rows[item])
+    state.pending += 1
+    if state.pending == m.config.values.batch:
+        workers.train_or_post(m, s)
+        state.pending = 0
+
+
+@inline
+def _train_backwards(m: Model, s: Scratch, history: Array, weight: Any) -> None:
+    """Trains a rare item, which has few examples, to predict the click before it too."""
+    last = len(history) - 1
+    if all_clicks(m.items.rows[history[last].item]) < RARE_CLICKS:
+        _queue_example(m, s, history[last:], 0, history[last - 1].item, weight * BACKWARD_WEIGHT)
+
+
+@inline
+def _learn_click(m: Model, s: Scratch, user: Record, row: int, time: int, idle: int, weight: Any) -> None:
+    config, item = m.config.values, m.items.rows[row]
+    history = history_of(m.histories, user)
+    position = histories.position_of(history, row)
+    pause = histories.pause_code(time - user.last_time) if len(history) else histories.FIRST_CLICK
+    weight_code = histories.weight_code(weight)
+    times = 0 if position == NONE else history[position].times
+    heavier = position != NONE and weight_code > history[position].weight
+    rate = count_in_click_rate(m.clock.state, user, time) if times < FREE_REPEATS else user.click_rate
+    # Past FREE_REPEATS, a user's clicks on one item count for less and less, and at last for nothing.
+    user_weight = f32(rate < MUTED_RATE and times < histories.MOST_TIMES) * min(
+        f32(1), f32(FREE_REPEATS) / f32(times + 1)
+    )
+    counts = user_weight > 0 and (times == 0 or config.repeats)
+
+    if item.has_categories and not is_clicked(item):
+        categories.stand_in(m, row)
+    if config.train and (counts or heavier):
+        # No query could have listed an item that this click made known. The reranker would learn to favour its like.
+        known = is_clicked(item) or m.listings.rows[row].listed
+        if counts and config.rerank and m.recent.state.count >= m.reranker.state.due and known:
+            training.train_reranker(m, s, history, idle, row)
+        if len(history):
+            _queue_example(m, s, history, idle, row, weight if heavier else weight * user_weight)
+        if item.has_categories:
+            categories.follow(m, row)
+    if counts:
+        ticks = user_weight / (f32(1) + (rate - f32(1)) * TICKS_LOST_TO_RATE)
+        _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks))
+    histories.append(m, user, position, row, weight_code, pause)
+    if config.train and counts and user.length > 1 and pause < NEW_VISIT:
+        _train_backwards(m, s, history_of(m.histories, user), weight * user_weight)
+
+
+@inline
+def _look_ahead(m: Model, found: Record, at: int, count: int) -> None:
+    """Starts fetching the rows that the next clicks will need."""
+    if at + 2 < count:
+        prefetch(m.items.rows, found.item_rows[at + 2])
+        prefetch(m.covisits.rows, found.item_rows[at + 2])
+    if at + 1 < count and found.user_rows[at + 1] != NONE:
+        history = history_of(m.histories, m.users.rows[found.user_rows[at + 1]])
+        for back in range(min(PREFETCHED_CONTEXT, len(history))):
+            earlier = history[len(history) - 1 - back].item
+            prefetch(m.items.rows, earlier)
+            prefetch(m.embeddings.contexts, earlier)
+            prefetch(m.covisits.rows, earlier)
+
+
+@inline
+def _look_up_all(m: Model, found: Record, users: Texts, items: Texts, start: int, count: int) -> None:
+    ids.look_up_many(m.users, users, start, count, found.user_hashes, found.user_rows, m.users.rows)
+    ids.look_up_many(m.items, items, start, count, found.item_hashes, found.item_rows, m.listings.rows)
+    for at in range(count):
+        user = m.users.rows[max(0, found.user_rows[at])]
+        for back in range(0, CONTEXT + 1, histories.CLICKS_A_LINE):
+            prefetch(m.histories.clicks, user.start + user.length - back)
+
+
+@inline
+def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, stamp: int, weight: Any) -> None:
+    stream, found, users = m.clock.state, s.lookups.state, m.users.rows
+    stream.events += 1
+    if m.forgotten.state.count and identity.is_forgotten(m, found.user_hashes[at], stamp):
+        m.identity.state.refused += 1
+        return
+    row, item = found.user_rows[at], found.item_rows[at]
+    if row == NONE:
+        row = user_row(m, user_id)
+    if item == NONE:
+        item = item_row(m, item_id)
+    user = users[owner_of(users, row)]
+
+    # Training sees the pause as a query would have: by the stream's time before this click.
+    idle, time = histories.pause_code(max(0, stream.now - user.last_time)), stream.now
+    if is_dated(m, stamp):
+        time = stamp
+        if time != user.last_time:  # a message that fans out into many clicks is one witness to the date
+            clock.advance(stream, time)
+    _learn_click(m, s, user, item, time, idle, weight)
+    user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
+    user.seen_at = users[row].seen_at = m.listings.rows[item].seen_at = max(time, stream.now, stream.agreed)
+
+
+@lean_kernel
+def learn_clicks(
+    m: Model,
+    s: Scratch,
+    user_text: Array,
+    user_offsets: Array,
+    item_text: Array,
+    item_offsets: Array,
+    times: Array,
+    weights: Array,
+    start: int,
+    stop: int,
+) -> int:
+    """Learns clicks, and gives the first one not learnt: it stops early when maintenance is due."""
+    for first in range(start, stop, LOOKUPS):
+        count = min(LOOKUPS, stop - first)
+        _look_up_all(m, s.lookups.state, (user_text, user_offsets), (item_text, item_offsets), first, count)
+        all_fit = fits(m.capacity, count, False)
+        for at in range(count):
+            event = first + at
+            if maintenance.is_due(m) or not (all_fit or fits(m.capacity, 1, False)):
+                return event
+            _look_ahead(m, s.lookups.state, at, count)
+            user = user_text, user_offsets[event], user_offsets[event + 1]
+            item = item_text, item_offsets[event], item_offsets[event + 1]
+            _learn_event(m, s, user, item, at, times[event], weights[event])
+    return stop

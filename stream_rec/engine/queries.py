@@ -1,0 +1,216 @@
+"""The questions that a live model and a snapshot both answer. All are thread-safe."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_rec.catalogue.listings import MAX_CATEGORIES
+from stream_rec.errors import InputError, UnknownIdError
+from stream_rec.events.columns import Id, refuse_single_value, text_of
+from stream_rec.kernels.bundle import Array
+from stream_rec.process.fair_lock import FairLock
+from stream_rec.ranking.answer import Answer, Recommendation
+from stream_rec.ranking.ranker import NO_ROWS, Query, Ranker
+from stream_rec.retrieval.query import MAX_LIST
+from stream_rec.retrieval.vectors import item_vectors, query_vectors
+from stream_rec.store.component import NONE
+
+MAX_K = 1000
+MAX_USERS = 100_000
+SIMILAR_LONG_TAIL = 0.5
+"""An item that everybody clicks is not thereby like this one."""
+_WORK_AT_ONCE = 2560
+"""Users times k. A long call lets training and other queries in between."""
+_NOBODY = [""]
+
+
+class Filters(TypedDict, total=False):
+    categories: Iterable[Id]
+    """Only items in at least one of these."""
+    allow: Iterable[Id] | None
+    """Only these items."""
+    deny: Iterable[Id]
+    include_seen: bool | None
+    """By default, the `repeats` setting."""
+    long_tail: float | None
+    """By default, the setting of that name."""
+
+
+class Queries(ABC):
+    @abstractmethod
+    def _ranker(self) -> Ranker:
+        """Gives the ranker. Is called once a query, so that an answer never mixes two snapshots."""
+
+    def turns(self) -> FairLock:
+        """Gives the lock. Whoever holds it keeps training waiting, and can ask several questions in a row."""
+        return self._ranker().lock
+
+    def recommend(
+        self, user: Id | None = None, k: int = 20, *, recent: Iterable[Id] = (), **filters: Unpack[Filters]
+    ) -> Answer:
+        """Recommends for a user, recent clicks (oldest first) or both. With no known click, lists what is trending."""
+        ranker = self._ranker()
+        return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters))
+
+    def recommend_many(self, users: Iterable[Id], k: int = 20, **filters: Unpack[Filters]) -> list[Answer]:
+        ranker, users = self._ranker(), _checked_list("users", users, MAX_USERS)
+        query, answers = _query(ranker, _checked_k(k), (), filters), []
+        step = max(1, _WORK_AT_ONCE // (k + len(query.allow or ()) // 4))
+        for start in range(0, len(users), step):
+            with ranker.reading:
+                answers += ranker.answer(users[start : start + step], query)
+        return answers
+
+    def similar(self, item: Id, k: int = 20, **filters: Unpack[Filters]) -> Answer:
+        """Lists items that go with this one. For an unknown item, what is trending."""
+        ranker = self._ranker()
+        query = _query(ranker, _checked_k(k), [item], filters)._replace(include_seen=False)
+        if filters.get("long_tail") is None and _knows_item(ranker, item):
+            query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
+        return _ask(ranker, None, query)
+
+    def trending(
+        self, k: int = 20, *, user: Id | None = None, recent: Iterable[Id] = (), **filters: Unpack[Filters]
+    ) -> Answer:
+        """Lists what is trending: the same for everyone, less what `user` and `recent` have seen."""
+        ranker = self._ranker()
+        return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters)._replace(personal=False))
+
+    def rank(
+        self,
+        candidates: Iterable[Id],
+        user: Id | None = None,
+        k: int | None = None,
+        *,
+        recent: Iterable[Id] = (),
+        **filters: Unpack[Filters],
+    ) -> Answer:
+        """Orders the caller's items. Seen ones stay unless `include_seen` is false; unknown ones come last."""
+        ranker, names = self._ranker(), list(dict.fromkeys(map(text_of, _checked_list("candidates", candidates))))
+        query = _query(ranker, max(1, len(names)) if k is None else _checked_k(k), recent, filters)
+        if query.allow is not None:
+            allowed = set(map(text_of, query.allow))
+            names = [name for name in names if name in allowed]
+        query = query._replace(allow=names, include_seen=filters.get("include_seen") is not False)
+        with ranker.reading:
+            answer = _ask(ranker, user, query)
+            if not len(query.categories):
+                denied = {*map(text_of, query.deny), *map(text_of, () if query.include_seen else query.recent)}
+                unknown = (names[at] for at in np.flatnonzero(ranker.item_rows(names) == NONE))
+                last = answer[-1].score - 1 if answer else 0.0
+                answer += [
+                    Recommendation(name, last)
+                    for name in unknown
+                    if name not in denied and not ranker.was_withdrawn(name)
+                ]
+        del answer[query.k :]
+        return answer
+
+    def item_vector(self, item: Id) -> NDArray[np.float32]:
+        """Gives the embedding, then bias + ln trend: its product with a user's vector is their score."""
+        ranker = self._ranker()
+        with ranker.reading:
+            if (rows := ranker.item_rows([item]))[0] == NONE:
+                raise UnknownIdError(f"no item {text_of(item)[:80]!r} is known")
+            vector: NDArray[np.float32] = item_vectors(ranker.model, rows)[0]
+        return vector
+
+    def user_vector(self, user: Id | None = None, *, recent: Iterable[Id] = ()) -> NDArray[np.float32]:
+        ranker, recent = self._ranker(), _checked_list("recent", recent)
+        with ranker.reading:
+            users = ranker.user_rows(_NOBODY if user is None else [user])
+            queries, clicks = ranker.with_scratch(query_vectors, users, ranker.item_rows(recent), 1.0)
+        if not clicks:
+            raise UnknownIdError("no click of that user is known")
+        vector: NDArray[np.float32] = queries[0]
+        return vector
+
+    def titles(self, items: Iterable[Id]) -> list[str | None]:
+        ranker, items = self._ranker(), _checked_list("items", items, MAX_USERS * MAX_K)
+        with ranker.reading:
+            rows = ranker.item_rows(items).tolist()
+            return [None if row == NONE else ranker.model.listings.title_of(row) for row in rows]
+
+    def history(self, user: Id) -> list[str]:
+        """Lists the distinct items that the user has clicked, the latest last."""
+        ranker = self._ranker()
+        with ranker.reading:
+            return [ranker.model.items.id_of(item) for item in _history_rows(ranker, user).tolist()]
+
+    def knows_user(self, user: Id) -> bool:
+        ranker = self._ranker()
+        with ranker.reading:
+            return _user_row(ranker, user) != NONE
+
+    def has_seen(self, user: Id, item: Id) -> bool:
+        ranker = self._ranker()
+        with ranker.reading:
+            return ranker.item_rows([item])[0] in _history_rows(ranker, user)
+
+    def item_share(self, item: Id) -> float:
+        """Gives the item's share of all clicks, in the long run."""
+        ranker = self._ranker()
+        with ranker.reading:
+            m, row = ranker.model, ranker.item_rows([item])[0]
+            return 0.0 if row == NONE else float(m.trend.long_run_share(m.items.rows[row]))
+
+
+def _knows_item(ranker: Ranker, item: Id) -> bool:
+    with ranker.reading:
+        return bool(ranker.item_rows([item])[0] != NONE)
+
+
+def _user_row(ranker: Ranker, user: Id | None) -> int:
+    return int(ranker.user_rows(_NOBODY if user is None else [user])[0])
+
+
+def _history_rows(ranker: Ranker, user: Id) -> Array:
+    m, row = ranker.model, _user_row(ranker, user)
+    rows: Array = NO_ROWS if row == NONE else m.histories.items_of(m.users.rows[row])
+    return rows
+
+
+def _ask(ranker: Ranker, user: Id | None, query: Query) -> Answer:
+    with ranker.reading:
+        return ranker.answer(_NOBODY if user is None else [user], query)[0]
+
+
+def _checked_k(k: int) -> int:
+    if not (type(k) is int or isinstance(k, np.integer)) or not 1 <= k <= MAX_K:
+        raise InputError(f"k must be a whole number from 1 to {MAX_K}, not {k!r}")
+    return int(k)
+
+
+def _checked_list(name: str, values: Iterable[Id], limit: int = MAX_LIST) -> Sequence[Id]:
+    if type(values) not in (tuple, list):
+        refuse_single_value(values, name)
+        values = values.to_pylist() if hasattr(values, "to_pylist") else list(values)
+    checked: Sequence[Id] = values  # type: ignore[assignment]
+    if len(checked) > limit:
+        raise InputError(f"{name} has {len(checked)} entries, and may have {limit} at most")
+    return checked
+
+
+def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Filters) -> Query:
+    settings, recent = ranker.settings, _checked_list("recent", recent)
+    if not filters:
+        return Query(k, recent, True, (), None, (), settings.repeats, settings.long_tail)
+    if unknown := filters.keys() - Filters.__annotations__.keys():
+        raise InputError(f"there is no filter {min(unknown)!r}; there are {', '.join(Filters.__annotations__)}")
+    allow, include_seen, long_tail = filters.get("allow"), filters.get("include_seen"), filters.get("long_tail")
+    if long_tail is not None and not (isinstance(long_tail, Real) and 0 <= long_tail <= 1):
+        raise InputError(f"long_tail must be from 0 to 1, not {long_tail!r}")
+    return Query(
+        k,
+        recent,
+        True,
+        _checked_list("categories", filters.get("categories", ()), MAX_CATEGORIES),
+        None if allow is None else _checked_list("allow", allow),
+        _checked_list("deny", filters.get("deny", ())),
+        settings.repeats if include_seen is None else bool(include_seen),
+        settings.long_tail if long_tail is None else float(long_tail),
+    )

@@ -1,0 +1,229 @@
+"""The live model: it learns events and answers queries, from any threads."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from datetime import datetime
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from stream_rec.embeddings.workers import TrainingThreads
+from stream_rec.engine import ingest, maintenance
+from stream_rec.engine.changes import Changes, apply_some, check_rows, read_listings
+from stream_rec.engine.components import QUERY_SCRATCH, TRAINING_SCRATCH, build_model
+from stream_rec.engine.queries import Queries
+from stream_rec.engine.state import ModelState
+from stream_rec.engine.stats import ModelStats, read_stats
+from stream_rec.errors import InputError
+from stream_rec.events import EventBatch, Kind, Listing
+from stream_rec.events.columns import Clicks, Column, Id, Ids, clicks_of, ids_of, text_of, time_of, usable_ids
+from stream_rec.kernels.bundle import Array
+from stream_rec.process.limits import cpu_limit, model_memory
+from stream_rec.ranking.ranker import Ranker
+from stream_rec.retrieval.moves import NO_MOVES
+from stream_rec.retrieval.vectors import index_inputs
+from stream_rec.settings.model import ModelSettings
+from stream_rec.store import persistence
+from stream_rec.store.scratch import Scratch
+from stream_rec.users import identity
+
+if TYPE_CHECKING:
+    from stream_rec.retrieval.index import ItemIndex
+
+CLICKS_AT_ONCE = 1024
+"""About a millisecond of training, which is then the longest that a query waits."""
+COSTLY_FACTOR = 32
+"""So many times fewer, with a sampler that is costly."""
+UNCONTENDED, UNCONTENDED_FACTOR = 64, 16
+"""After taking the lock so often in a row, learning holds it this much longer: each release waits for the GIL."""
+WORTH_SHARING = 512
+"""Fewer clicks are learnt sooner than other threads wake."""
+SCANS_AN_INDEX = 1000
+"""Building an index costs about as much as this many exact searches."""
+
+_ALONE = nullcontext()
+_NO_ID = ids_of([""])
+
+Timestamp = datetime | np.datetime64 | float | None
+
+
+class Recommender(Queries):
+    """The options are the fields of `ModelSettings`."""
+
+    def __init__(self, **options: Any) -> None:
+        try:
+            settings = ModelSettings(**options)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            reason = (
+                "no such option" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+            )
+            raise InputError(": ".join([*map(str, fault["loc"]), reason])) from None
+        self._start(settings, {}, True, None, None)
+
+    def _start(
+        self,
+        settings: ModelSettings,
+        stored: dict[str, Array],
+        train: bool,
+        index: "ItemIndex | None",
+        name: str | None,
+    ) -> None:
+        self.settings = settings
+        self._model = m = build_model(settings, model_memory(settings.memory_mb), stored, train)
+        self._scratch = Scratch(TRAINING_SCRATCH, settings)
+        self._scratch.batch.examples = m.training.examples
+        self._scratch.fit(m)
+        self._live = Ranker(m, QUERY_SCRATCH, index, name)
+        self._lock = self._live.lock
+        self._builds_index = index is None and settings.index != "exact"
+        self._index_expires = 0
+        self._clicks_at_once = CLICKS_AT_ONCE // (COSTLY_FACTOR if m.sampler.costly else 1)
+        others = [
+            Scratch(TRAINING_SCRATCH, settings) for _ in range(min(settings.threads, cpu_limit()) - 1 if train else 0)
+        ]
+        self._threads = TrainingThreads(m, self._scratch, others) if others else None
+
+    def learn(self, users: Column, items: Column, timestamps: Column = None, weights: Column = None) -> None:
+        """Learns clicks in the order given. If any is unusable, none is learnt."""
+        for clicks in clicks_of(users, items, timestamps, weights):
+            self._learn(clicks, 0, len(clicks[1]) - 1)
+
+    def apply(self, batch: EventBatch) -> None:
+        """Applies events of every kind, in order. How they are split into batches changes nothing."""
+        if not len(batch):
+            return
+        users, items, kinds = ids_of(batch.users), ids_of(batch.items), np.array(batch.kinds, np.uint8)
+        times, weights = np.array(batch.times, np.int64), np.array(batch.weights, np.float32)
+        clicks, is_click = (*users, *items, times, weights), kinds == int(Kind.CLICK)
+        check_rows(kinds, users.offsets, items.offsets, times, weights)
+        if is_click.all():
+            self._learn(clicks, 0, len(batch))
+            return
+        changes = Changes.of(kinds, users, items, times, read_listings(batch))
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(is_click)) + 1).tolist(), len(batch)]):
+            if is_click[start]:
+                self._learn(clicks, start, stop)
+            else:
+                self._change(changes, start, stop)
+
+    def _learn(self, clicks: Clicks, start: int, stop: int) -> None:
+        m, s, lock = self._model, self._scratch, self._lock
+        while start < stop:
+            end = min(stop, start + self._clicks_at_once * (1 if lock.in_a_row < UNCONTENDED else UNCONTENDED_FACTOR))
+            with lock:
+                s.fit(m)
+                with self._threads.running() if self._threads and end - start >= WORTH_SHARING else _ALONE:
+                    start = ingest.learn_clicks(m, s, *clicks, start, end)
+                if start < end:
+                    maintenance.maintain(m)
+
+    def _change(self, changes: Changes, start: int, stop: int) -> None:
+        while start < stop:
+            with self._lock:
+                start = apply_some(self._model, changes, start, min(stop, start + CLICKS_AT_ONCE))
+
+    def _change_one(self, kind: Kind, user: Ids, item: Ids, timestamp: Timestamp, *listing: Listing) -> None:
+        self._change(Changes.of(np.array([kind], np.uint8), user, item, np.array([time_of(timestamp)]), listing), 0, 1)
+
+    def forget(self, user: Id, timestamp: Timestamp = None) -> None:
+        """Erases the user, and refuses their events dated up to `timestamp`: by default, the stream's latest."""
+        self._change_one(Kind.FORGET, usable_ids([user], "user"), _NO_ID, timestamp)
+
+    def merge(self, anonymous: Id, user: Id, timestamp: Timestamp = None) -> None:
+        """Gives the anonymous id's clicks, past and future, to the user, as at a login."""
+        self._change_one(Kind.MERGE, usable_ids([user], "user"), usable_ids([anonymous], "anonymous id"), timestamp)
+
+    def describe(self, item: Id, title: str = "", categories: Iterable[Id] = (), available: bool = True) -> None:
+        """Replaces all that the catalogue says of the item."""
+        if not isinstance(title, str):
+            raise InputError(f"a title must be text, not {type(title).__name__}")
+        names = categories if isinstance(categories, Iterable) and not isinstance(categories, str) else [categories]
+        listing = Listing(title, tuple(map(text_of, names)), bool(available))
+        self._change_one(Kind.DESCRIBE, _NO_ID, usable_ids([item], "item"), None, listing)
+
+    def remove(self, item: Id) -> None:
+        """Keeps the item off every list, whatever clicks follow, until it is described again."""
+        self._change_one(Kind.REMOVE, _NO_ID, usable_ids([item], "item"), None)
+
+    def stats(self) -> ModelStats:
+        return read_stats(self._model)
+
+    def export(self, blank: dict[str, Array] | None = None) -> ModelState:
+        """Copies the whole model. Learning and queries wait meanwhile, least if it goes into a `blank`."""
+        return self._export(blank or {})
+
+    def lend(self) -> ModelState:
+        """Gives an `export` with no copy, whose arrays are read-only. It holds until the model is next changed."""
+        return self._export(None)
+
+    def _export(self, blank: dict[str, Array] | None) -> ModelState:
+        with self._lock:
+            self._model.moves.since_export = NO_MOVES
+            return ModelState.of(self._model, blank)
+
+    def blank_export(self) -> dict[str, Array]:
+        """Gives memory for one `export`. Getting it takes longer than filling it, and holds nobody up."""
+        with self._lock:
+            sizes = persistence.sizes_of(self._model)
+        return persistence.blank_copy(self._model, sizes)
+
+    @classmethod
+    def restore(
+        cls,
+        stored: ModelState,
+        settings: ModelSettings | None = None,
+        *,
+        train: bool = True,
+        index: "ItemIndex | None" = None,
+        name: str | None = None,
+    ) -> Self:
+        """Takes over the state's arrays, which must be writable.
+
+        With `train` false, events keep histories, counts and the catalogue fresh, and no weight changes.
+        """
+        settings = settings or stored.settings
+        model = cls.__new__(cls)
+        model._start(settings, stored.take(settings, train), train, index, name)
+        return model
+
+    def tombstones(self) -> Array:
+        """Gives the hashed ids of the forgotten users, each with the time up to which their events are refused."""
+        with self._lock:
+            entries: Array = self._model.forgotten.entries[: len(self._model.forgotten)]
+            return entries.take(np.argsort(entries["hash"]))
+
+    def bury(self, tombstones: Array) -> None:
+        """Forgets whom a later model had forgotten."""
+        if len(tombstones):
+            with self._lock:
+                identity.apply_tombstones(self._model, tombstones)
+
+    def use_index(self, index: "ItemIndex | None") -> None:
+        """Searches this index, built from the latest export, and builds none of its own. With None, search is exact."""
+        with self._lock:
+            self._model.moves.since_index = self._model.moves.since_export
+            self._live.index, self._builds_index = index, False
+
+    def _ranker(self) -> Ranker:
+        if self._builds_index:
+            self._renew_index()
+        return self._live
+
+    def _renew_index(self) -> None:
+        """Drops an index that has aged, and builds one when exact searches have cost as much."""
+        ranker, m = self._live, self._model
+        changes = int(m.clock.state["events"]) + int(m.hot.state["listed"])
+        if ranker.index is not None and changes < self._index_expires:
+            return
+        ranker.index = None
+        if self.settings.index == "approximate" or ranker.scans >= SCANS_AN_INDEX:
+            from stream_rec.retrieval.index import ItemIndex
+
+            with self._lock:
+                ranker.scans, (vectors, rows, queries) = 0, ranker.with_scratch(index_inputs)
+                self._model.moves.since_index = NO_MOVES
+                self._index_expires = changes + len(m.items)
+            ranker.index = ItemIndex.build(vectors, rows, queries, self.settings.index)

@@ -1,1 +1,0 @@
-"""The model: its tables, and the kernels that learn from a click."""

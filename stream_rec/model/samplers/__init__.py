@@ -1,1 +1,0 @@
-"""Where negatives come from: one module a sampler, chosen in `choice`."""

@@ -1,0 +1,30 @@
+"""Features from the evidence that the candidate sources gathered: co-visits, and the user's own clicks."""
+
+from stream_rec.kernels.bundle import Record
+from stream_rec.kernels.simd import Lanes, load
+from stream_rec.kernels.simd_math import exp, f32, zeros_like
+from stream_rec.ranking.features.feature import feature
+from stream_rec.retrieval.query import EVIDENCE, RECENT_NEAR, RECENT_NEXT
+from stream_rec.store.model import Model
+from stream_rec.store.scratch import Scratch
+
+_USUAL_SHARE = 1 / 80
+"""A share of a co-visit row at which evidence begins to tell."""
+_TRUST_IN_EMBEDDINGS = f32(0.6)
+_LIFT_WEIGHTS = {RECENT_NEXT: 0.4, RECENT_NEAR: 0.8}
+
+
+@feature(width=EVIDENCE, log=True, scale=0.5)
+def evidence_strength(m: Model, s: Scratch, candidate: Record) -> Lanes:
+    return 1 + load(candidate.evidence) * (1 / _USUAL_SHARE)
+
+
+@feature(width=EVIDENCE, log=True, scale=0.5, initial_weights=tuple(_LIFT_WEIGHTS.get(at, 0) for at in range(EVIDENCE)))
+def evidence_lift(m: Model, s: Scratch, candidate: Record) -> Lanes:
+    """Gives the evidence against what the embeddings and the trend expect."""
+    evidence, product = (
+        load(candidate.evidence),
+        abs(candidate.product) if m.config.values.absolute else candidate.product,
+    )
+    score = (product + m.items.rows[candidate.row].bias) * _TRUST_IN_EMBEDDINGS
+    return 1 + evidence * (exp(zeros_like(evidence) - score) * (f32(1000) / candidate.trend_per_mille))

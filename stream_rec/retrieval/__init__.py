@@ -1,0 +1,1 @@
+"""The first stage of a query: candidate `sources`, the filters, and the FAISS index."""

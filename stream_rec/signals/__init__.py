@@ -1,0 +1,22 @@
+"""What is counted about items as clicks arrive: trends, recent clicks, co-visits, and how visits begin."""
+
+from typing import Any, NamedTuple
+
+from stream_rec.kernels.bundle import Array
+
+
+class Click(NamedTuple):
+    """What a component's `on_click` is told."""
+
+    item: int
+    """The item's row."""
+    history: Array
+    """The user's clicks before this one, oldest first."""
+    pause: int
+    """The code of the time since the last of them."""
+    weight: Any
+    """The event's own weight."""
+    user_weight: Any
+    """From 0 to 1: how far this user's click may shape what others see."""
+    ticks: Any
+    """What it counts for in the trends: the user weight, and less for a user who clicks often."""

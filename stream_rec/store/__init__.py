@@ -1,0 +1,1 @@
+"""What components are built on: declared arrays, id tables, the memory budget, eviction and stored columns."""

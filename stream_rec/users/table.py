@@ -1,0 +1,47 @@
+"""The table of users, with when and how often each has clicked."""
+
+from typing import Any
+
+from stream_rec.kernels.bundle import Record
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.simd_math import f32
+from stream_rec.store import ids
+from stream_rec.store.clock import DAY
+from stream_rec.store.component import NONE, USERS, packed
+from stream_rec.store.ids import Table, Text
+from stream_rec.store.model import Model
+
+RATE_TIME, RATE_EVENTS = DAY, 100_000
+"""A user's click rate halves after this much time, or this many events of others."""
+
+
+class Users(Table):
+    name = side = USERS
+    rows_per_click, rows_per_change = 1, 2
+    activity = packed(
+        USERS,
+        last_time="i8",  # of the click that arrived last
+        seen_at="i8",  # the time that expiry goes by
+        arrival="f4",  # the count of events at the last click
+        click_rate="f4",
+    )
+
+
+@routine
+def user_row(m: Model, name: Text) -> Any:
+    """Gives the id's row, which is made if the id is new."""
+    row = ids.look_up(m.users, name)
+    if row == NONE:
+        row = ids.add(m.users, name)
+        user, clock = m.users.rows[row], m.clock.state
+        user.owner, user.next_alias, user.seen_at, user.arrival = NONE, NONE, clock.now, clock.events
+    return row
+
+
+@inline
+def count_in_click_rate(clock: Record, user: Record, time: int) -> Any:
+    """Adds a click to the user's rate, which is about their clicks in the last day, and gives that."""
+    days = f32(max(0, time - user.seen_at)) * f32(1 / RATE_TIME)
+    rest = days + max(f32(0), f32(clock.events - 1) - user.arrival) * f32(1 / RATE_EVENTS)
+    user.click_rate = user.click_rate / (f32(1) + rest) + f32(1)
+    return user.click_rate
