@@ -20,7 +20,7 @@ from stream_rec_consumers.formats.tsv import TsvFormat
 from stream_rec_consumers.mapping.mapper import Mapper, Times
 from stream_rec_consumers.mapping.roles import mapper_for
 from stream_rec_consumers.outcomes import Decoded, Outcomes
-from stream_rec_consumers.suggestions.suggest import unmapped, usable
+from stream_rec_consumers.suggestions.unmapped import UnmappedFields, usable
 
 if TYPE_CHECKING:
     from stream_rec_consumers.formats.registry.schemas import Schemas
@@ -62,7 +62,7 @@ class Decoder:
             enough = self._keep([messages[row] for row in rows[:SAMPLE_SIZE].tolist()], SAMPLE_SIZE)
             judged = enough or len(self._first) >= self._evidence
             sample = partial(self._parser.sample, self._first)
-            if judged and (problem := unmapped(self._mapper, sample, is_file=False)):
+            if judged and (problem := UnmappedFields(self._mapper, sample).problem(is_file=False)):
                 raise InputError(problem)
             self._first = None if enough else self._first
         self._monitor.observe(decoded, partial(self._parser.sample, messages[:SAMPLE_SIZE]))

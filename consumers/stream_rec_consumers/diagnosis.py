@@ -13,7 +13,8 @@ from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.outcomes import Decoded, Outcome
 from stream_rec_consumers.suggestions.guess import Guess
 from stream_rec_consumers.suggestions.sample import Sample, fields_of
-from stream_rec_consumers.suggestions.suggest import how_to_set, suggest, type_counts, unmapped
+from stream_rec_consumers.suggestions.suggest import how_to_set, suggest, type_counts
+from stream_rec_consumers.suggestions.unmapped import UnmappedFields
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ def diagnose(mapper: Mapper, sample: Sample, *, is_file: bool, problem: str | No
     sample = cache(sample)
     messages, outcomes = sample(mapper.mapping.format)
     if not problem and len(mapper.map(messages, outcomes.copy(), {}).events):
-        problem = unmapped(mapper, sample, is_file=is_file)
+        problem = UnmappedFields(mapper, sample).problem(is_file=is_file)
     return Diagnosis(_describe(mapper, sample), problem, suggest(mapper, sample, is_file=is_file))
 
 

@@ -32,8 +32,7 @@ from stream_rec_consumers.outcomes import FIRST_REJECTION, Outcome, tally_of
 log = logging.getLogger(__name__)
 
 _YEAR_1973 = 10**11
-_READER_MEMORY = range(128 << 20, 2 << 30)
-"""For each of DuckDB's threads at least, and for all at most."""
+_THREAD_MEMORY = 256 << 20
 _MOST_THREADS = 4
 _MOST_SERIES_CHECKED = 30
 
@@ -134,11 +133,11 @@ def _date_erasures(events: EventBatch) -> None:
 
 def _connect() -> duckdb.DuckDBPyConnection:
     """Opens DuckDB with no temporary folder, where a kill would leave users' rows, and with no cache of files."""
-    memory = min(max(memory_limit() // 8, _READER_MEMORY.start), _READER_MEMORY.stop)
+    memory = max(memory_limit() // 3, _THREAD_MEMORY)  # it takes this much only for a Parquet page that is as large
     return duckdb.connect(
         config={
             "memory_limit": f"{memory}B",
-            "threads": min(cpu_limit(), _MOST_THREADS, memory // _READER_MEMORY.start),
+            "threads": min(cpu_limit(), _MOST_THREADS, memory // _THREAD_MEMORY),
             "temp_directory": "",
             "enable_external_file_cache": False,
             "autoinstall_known_extensions": False,
@@ -152,4 +151,6 @@ def _blamed_on(what: str) -> Iterator[None]:
         yield
     except (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError) as error:
         reason = str(error).partition("\n")[0]
+        if "Out of Memory" in reason:  # Arrow passes it on as another kind of error
+            reason = "its Parquet pages or its broken lines need over a third of the memory limit; split the file"
         raise InputError(f"cannot use {what}: {reason}") from None

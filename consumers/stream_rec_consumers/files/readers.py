@@ -8,22 +8,19 @@ import pyarrow as pa
 
 from stream_rec.errors import InputError
 from stream_rec.inspection import Diagnosis, InspectedSource
-from stream_rec.settings.paths import parse_path
-from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, SAMPLE_SIZE, AcceptanceMonitor, diagnose
+from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.search import find
 from stream_rec_consumers.files.rows import FileRows
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.numbers import as_numbers
+from stream_rec_consumers.mapping.paths import paths_of
 from stream_rec_consumers.mapping.time_formats import time_formats
 from stream_rec_consumers.outcomes import Decoded
-from stream_rec_consumers.suggestions.suggest import (
-    explain_unmapped,
-    how_to_set,
-    suggest,
-    unmapped,
-    unmapped_quantities,
-)
+from stream_rec_consumers.suggestions.suggest import how_to_set, suggest
+from stream_rec_consumers.suggestions.unmapped import UnmappedFields, explain_unmapped
 
+_FIRST_ROWS = 64
+"""Every file of a folder pays for looking into these."""
 _BYTES_SAMPLED = 64 << 20
 
 
@@ -37,20 +34,24 @@ class Part:
 
 
 def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
-    sample, monitor = rows.sample(SAMPLE_SIZE, 0), AcceptanceMonitor(mapper, is_file=True)
+    sample, monitor = rows.sample(_FIRST_ROWS, 0), AcceptanceMonitor(mapper, is_file=True)
     if rows.lacks_header:
         suggestion = suggest(mapper, sample, is_file=True)
         flags = how_to_set(mapper, suggestion.mapping if suggestion else {"user": 0, "item": 1})
         raise InputError(f"{mapper.topic} seems to have no header; give its columns by number, from 0, as in {flags}")
     if mapper.time_formats == ["auto"]:
         mapper.time_formats = time_formats(mapper.topic, _times(rows, mapper))
-    problem = unmapped(mapper, sample, is_file=True)
+    unmapped = UnmappedFields(mapper, sample)
+    problem = unmapped.problem(is_file=True)
     # Returns are rare, so the first rows may have none.
-    quantities = {text: parse_path(text) for text in unmapped_quantities(mapper, sample)}
-    for batch in rows.batches([*chain(*mapper.paths.values()), *quantities.values()]):
+    quantities = {
+        text: paths_of(mapper.mapping.model_copy(update={"weight": (text,)}))["weight"]
+        for text in unmapped.quantities()
+    }
+    for batch in rows.batches([*chain(*mapper.paths.values(), *quantities.values())]):
         decoded = mapper.map(batch.values, batch.outcomes, batch.errors)
-        for text, path in quantities.items():
-            if not problem and (as_numbers(find(batch.values, [path], decoded.outcomes == 0).values) < 0).any():
+        for text, paths in quantities.items():
+            if not problem and (as_numbers(find(batch.values, paths, decoded.outcomes == 0).values) < 0).any():
                 problem = explain_unmapped(mapper, {"weight": text})
         if problem and len(decoded.events):
             raise InputError(problem)

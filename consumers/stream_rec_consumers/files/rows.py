@@ -193,7 +193,7 @@ class _TableRows:
 def _batches(cursor: DuckDBPyConnection, query: str, size: int = _FEW_ROWS) -> Iterator[pa.RecordBatch]:
     """Gives about `size` rows at a time, and fewer where they are long."""
     held, rows, held_bytes = [], 0, 0
-    for batch in cursor.sql(query).to_arrow_reader(min(size, max(size // 8, _FEW_ROWS))):
+    for batch in cursor.sql(query).to_arrow_reader(min(size, max(size // 16, _FEW_ROWS))):
         held.append(batch)
         rows, held_bytes = rows + len(batch), held_bytes + batch.get_total_buffer_size()
         if rows >= size or held_bytes >= _BATCH_BYTES:

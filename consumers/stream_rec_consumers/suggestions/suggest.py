@@ -1,12 +1,10 @@
-"""Suggests a mapping, having tried it on the sample, and finds the fields that a mapping must not leave out."""
+"""Suggests a mapping, having tried it on the sample."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-import numpy as np
 
 from stream_rec.errors import InputError
 from stream_rec.inspection import Suggestion
@@ -17,9 +15,7 @@ from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.roles import mapper_for
 from stream_rec_consumers.mapping.time_formats import NEEDS_A_FORMAT, time_formats
-from stream_rec_consumers.outcomes import Mask, Outcome, Outcomes
 from stream_rec_consumers.suggestions.guess import Guess, as_flags
-from stream_rec_consumers.suggestions.names import name_score
 from stream_rec_consumers.suggestions.sample import Sample, SampledField, fields_of
 
 _PRESET_FIELDS = {
@@ -31,11 +27,6 @@ _PRESET_FIELDS = {
     "snowplow": "126",
 }
 """The field that gives a producer away, even where its users' own fields have other names than the preset's."""
-_HARM_IF_UNMAPPED = {
-    "type": "holds event types but is not mapped, so impressions and dislikes would be learnt as clicks",
-    "time": "holds times but is not mapped, so events would be learnt in the wrong order or at the wrong time",
-    "weight": "has negative values but is not mapped, so returns would be learnt as clicks",
-}
 
 
 def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | None:
@@ -46,7 +37,7 @@ def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | No
         try:
             if trial.time_formats == ["auto"]:
                 trial.time_formats = time_formats(mapper.topic, iter([(times := guess.found("time")).values]))
-                if not is_file and _needs_a_format(times):
+                if not is_file and needs_a_format(times):
                     settings["time_format"] = trial.time_formats[0]
         except InputError as error:
             problem = str(error)
@@ -68,63 +59,6 @@ def type_counts(guess: Guess) -> dict[str, tuple[int, float]]:
     return {name: (count, known.meaning(name)[1]) for name, count in counts.most_common()}
 
 
-def usable(outcomes: Outcomes) -> Mask:
-    """The messages that are learnt, or would be if their time could be read."""
-    mask: Mask = (outcomes == Outcome.ACCEPTED) | (outcomes == Outcome.BAD_TIME)
-    return mask
-
-
-def unmapped(mapper: Mapper, sample: Sample, *, is_file: bool) -> str | None:
-    """Says what would be learnt wrongly, and which setting settles it. No count shows that, since all is accepted.
-
-    Most messages must have the field, so that a few stray ones decide nothing.
-    """
-    if mapper.mapping.role != "events":
-        return None
-    messages, outcomes = sample(mapper.mapping.format)
-    wanted = usable(mapper.map(messages, outcomes.copy(), {}).outcomes)
-    wanted = wanted if wanted.any() else outcomes == 0
-    guess, half = Guess(messages, wanted, fields_of(messages, wanted), given_settings(mapper.mapping)), wanted.sum() / 2
-    for setting in ("user", "item", *_HARM_IF_UNMAPPED):
-        guess.keep(setting)
-    fixes = {}
-    for setting in _HARM_IF_UNMAPPED:
-        if not _says_none(mapper.mapping, setting) and len(np.unique(guess.found(setting).rows)) < half:
-            for field in [each.field for each in guess.candidates(setting) if len(each.field.holders) > half][:1]:
-                if setting != "weight" or np.count_nonzero(field.numbers < 0) > 1:
-                    fixes[setting] = field.path
-    if fixes:
-        return explain_unmapped(mapper, fixes)
-    if not is_file and mapper.time_formats == ["auto"] and _needs_a_format(times := guess.found("time")):
-        try:
-            format = time_formats(mapper.topic, iter([times.values]))[0]
-        except InputError as error:
-            return str(error)
-        if format != "auto":
-            return (
-                f"{mapper.topic}: its times can be read in two ways; add {how_to_set(mapper, {'time_format': format})}"
-            )
-    return None
-
-
-def unmapped_quantities(mapper: Mapper, sample: Sample) -> list[str]:
-    """The paths at which a negative value would be a return that is learnt as a click."""
-    if mapper.mapping.role != "events" or "weight" in mapper.mapping.model_fields_set:
-        return []
-    messages, outcomes = sample(mapper.mapping.format)
-    return [field.path for field in fields_of(messages, outcomes == 0) if name_score(field.path, "weight") > 0]
-
-
-def _says_none(mapping: MappingSettings, setting: str) -> bool:
-    return setting in mapping.model_fields_set and not getattr(mapping, setting)
-
-
-def explain_unmapped(mapper: Mapper, fixes: dict[str, str]) -> str:
-    harms = "; ".join(f"{path} {_HARM_IF_UNMAPPED[setting]}" for setting, path in fixes.items())
-    none = how_to_set(mapper, {setting: [] for setting in fixes})
-    return f"{mapper.topic}: {harms}. Add {how_to_set(mapper, fixes)}, or, to say that there is none, {none}"
-
-
 def how_to_set(mapper: Mapper, settings: Mapping[str, Any]) -> str:
     """As flags, unless the topic has a table of its own, on which `source.mapping` has no effect."""
     for name, mapping in mapper.settings.topics.items():
@@ -136,7 +70,7 @@ def how_to_set(mapper: Mapper, settings: Mapping[str, Any]) -> str:
     return as_flags(settings)
 
 
-def _needs_a_format(times: Found) -> bool:
+def needs_a_format(times: Found) -> bool:
     return 2 * sum(bool(re.match(NEEDS_A_FORMAT, text)) for text in times.values.to_pylist()) > len(times)
 
 
