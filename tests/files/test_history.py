@@ -274,7 +274,6 @@ def test_many_sorted_runs_merge_into_the_order_of_a_stable_sort(tmp_path, monkey
     for name, size in {"_RUN_BYTES": 1, "_BLOCK_BYTES": 20_000, "_DELIVERY_BYTES": 50_000}.items():
         monkeypatch.setattr(f"stream_rec_consumers.files.spool.{name}", size)
     rows, times = np.arange(20_000), np.random.default_rng(0).integers(0, distinct_times, 20_000)
-    monkeypatch.setattr("stream_rec_consumers.files.rows._FEW_ROWS", 1000)
     monkeypatch.setattr("stream_rec_consumers.files.rows._BATCH_ROWS", 1000)
     times[:2000].sort()
     table = pa.table({"user_id": rows, "item_id": [[1, 2, 3]] * len(rows), "timestamp": NOON + times})

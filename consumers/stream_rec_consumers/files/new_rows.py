@@ -90,7 +90,7 @@ class NewRows:
             or not (entry.useless_under or (entry.catalogue and entry.mapping) or entry.reached == NOT_BEGUN)
         }
         fingerprint = next(reversed(entries), "")
-        if not fingerprint or (entry := entries[fingerprint]).mapping in (None, mapping):
+        if not fingerprint or (entry := entries[fingerprint]).mapping == mapping or not entry.events:
             return entries
         digest, left = EventsDigest(), entry.rows
         for part in (part for part in parts() if not part.broken and left > 0):
@@ -171,9 +171,8 @@ class NewRows:
         self.ledger.record(file.fingerprint, file.entry)
         for fingerprint in () if file.unlearnt else file.earlier:  # or a log would add its probes at every run
             shorter = self.ledger.entries[fingerprint]
-            self.ledger.record(
-                fingerprint, msgspec.structs.replace(shorter, clicks=None, mapping=shorter.mapping or "-")
-            )
+            mapping = shorter.mapping or file.entry.mapping
+            self.ledger.record(fingerprint, msgspec.structs.replace(shorter, clicks=None, mapping=mapping))
 
 
 def _without_skipped(rows: SortedRows, file: int, entry: Entry) -> SortedRows:

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 _BATCH_ROWS, _BATCH_BYTES = 65_536, 4 << 20
 _FEW_ROWS = 2048
 """DuckDB's own batch."""
+_LONGEST_STEP = 16_384
 _JSON_BYTES = 1 << 20
 _PARQUET = b"PAR1"
 _JSON_ARRAY = rb"\[\s*[{\]]"
@@ -129,6 +130,7 @@ class _TableRows:
     def __init__(self, database: DuckDBPyConnection, file: Input, mapper: Mapper) -> None:
         self._database, self._file = database, file
         self._cells: Cells | None = None
+        self._step = _FEW_ROWS
         self.lacks_header = False
         is_parquet = file.magic.startswith(_PARQUET)
         self._table = partial(_call, "read_parquet", file, {}) if is_parquet else self._csv(mapper)
@@ -168,12 +170,16 @@ class _TableRows:
         with self._database.cursor() as cursor:
             parts = _thinned(self._rows(cursor, self._names, size, ids), lambda rows: rows.nbytes, size, reach)
         rows = pa.concat_arrays(parts) if parts else pa.nulls(0)
+        # Short rows are read faster in longer steps. Should later ones be long, a step still holds only tens of MiB.
+        self._step = min(max(_BATCH_BYTES * len(rows) // max(rows.nbytes, 1), _FEW_ROWS), _LONGEST_STEP)
         return lambda _format: (TableValues(rows), np.zeros(len(rows), np.uint8))
 
     def _rows(
         self, cursor: DuckDBPyConnection, names: Sequence[str], size: int, likely_ids: Sequence[str] = ()
     ) -> Iterator[pa.StructArray]:
-        for batch in _batches(cursor, f"SELECT {', '.join(map(_quoted, names))} FROM {self._table()}", size):
+        for batch in _batches(
+            cursor, f"SELECT {', '.join(map(_quoted, names))} FROM {self._table()}", size, self._step
+        ):
             yield self._cells.tidied(batch, likely_ids) if self._cells else batch.to_struct_array()
 
     def _broken_lines(self, cursor: DuckDBPyConnection) -> Iterator[RowBatch]:
@@ -190,10 +196,12 @@ class _TableRows:
             yield RowBatch(TableValues(pa.nulls(len(lines))), outcomes, errors, originals, broken=True)
 
 
-def _batches(cursor: DuckDBPyConnection, query: str, size: int = _FEW_ROWS) -> Iterator[pa.RecordBatch]:
-    """Gives about `size` rows at a time, and fewer where they are long."""
+def _batches(
+    cursor: DuckDBPyConnection, query: str, size: int = _FEW_ROWS, step: int = _FEW_ROWS
+) -> Iterator[pa.RecordBatch]:
+    """Gives about `size` rows at a time, and fewer where they are long. They are fetched `step` at a time."""
     held, rows, held_bytes = [], 0, 0
-    for batch in cursor.sql(query).to_arrow_reader(min(size, max(size // 16, _FEW_ROWS))):
+    for batch in cursor.sql(query).to_arrow_reader(min(size, step)):
         held.append(batch)
         rows, held_bytes = rows + len(batch), held_bytes + batch.get_total_buffer_size()
         if rows >= size or held_bytes >= _BATCH_BYTES:
