@@ -18,6 +18,7 @@ lint: .venv/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Runs the demo from a built wheel and from `pip install git+file://...`, both of the last commit.
 check-install:

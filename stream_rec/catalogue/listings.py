@@ -55,7 +55,7 @@ class Listings(Component):
     @staticmethod
     @inline
     def on_new_item(m: Model, row: int) -> None:
-        m.listings.rows[row].seen_at = m.clock.state.now
+        m.listings.rows[row].seen_at = m.clock.state.present
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
@@ -104,19 +104,22 @@ def _category_row(m: Model, text: Array, start: int, stop: int) -> Any:
 
 
 @inline
-def write_listing(m: Model, item: int, text: Array, bounds: Array) -> None:
-    """Replaces an item's listing. `bounds` cut the title, then the categories, out of `text`."""
+def write_listing(m: Model, item: int, text: Array, bounds: Array, keep_title: bool, keep_categories: bool) -> None:
+    """Replaces what an item is not to keep. `bounds` cut the title, then the categories, out of `text`."""
     listings, state, row = m.listings, m.listings.state, m.listings.rows[item]
-    postings.remove(m, item)
-    state.garbage += row.title_size + listings.memberships.itemsize * row.categories_size
-    row.title_start, row.title_size = state.titles_end, bounds[1] - bounds[0]
-    for at in range(row.title_size):
-        listings.titles[row.title_start + at] = text[bounds[0] + at]
-    row.categories_start, row.categories_size = state.memberships_end, len(bounds) - 2
-    for at in range(row.categories_size):
-        listings.memberships[row.categories_start + at] = _category_row(m, text, bounds[at + 1], bounds[at + 2])
-    state.titles_end += row.title_size
-    state.memberships_end += row.categories_size
-    row.listed, row.seen_at = 1, max(m.clock.state.now, m.clock.state.agreed)
+    if not keep_title:
+        state.garbage += row.title_size
+        row.title_start, row.title_size = state.titles_end, bounds[1] - bounds[0]
+        for at in range(row.title_size):
+            listings.titles[row.title_start + at] = text[bounds[0] + at]
+        state.titles_end += row.title_size
+    if not keep_categories:
+        postings.remove(m, item)
+        state.garbage += listings.memberships.itemsize * row.categories_size
+        row.categories_start, row.categories_size = state.memberships_end, len(bounds) - 2
+        for at in range(row.categories_size):
+            listings.memberships[row.categories_start + at] = _category_row(m, text, bounds[at + 1], bounds[at + 2])
+        state.memberships_end += row.categories_size
+        postings.add(m, item)
+    row.listed, row.seen_at = 1, max(m.clock.state.present, m.clock.state.agreed)
     m.items.rows[item].has_categories = row.categories_size > 0
-    postings.add(m, item)

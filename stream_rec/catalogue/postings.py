@@ -28,6 +28,11 @@ class Postings(Component):
         if table == CATEGORIES:
             self.heads = allocate(0, self.heads.dtype)
 
+    def reset_after_fork(self) -> None:
+        """Drops lists that a thread of the parent was building."""
+        if self._building.locked():
+            self._building, self.heads = Lock(), allocate(0, self.heads.dtype)
+
     def size_of(self, m: Model, categories: Array) -> int:
         """Counts the items of these categories, each once for every one that it is in."""
         return sum(self._sizes(m, categories).values())

@@ -9,7 +9,14 @@ from typing import Any
 from stream_rec.errors import InputError
 
 _ANSWERING = ("model.repeats", "model.long_tail", "model.blend")
-_FOLLOWING = ("model.max_users", "model.max_items", "model.max_history", "model.user_days", "model.item_days")
+_FOLLOWING = (
+    "model.max_users",
+    "model.max_items",
+    "model.max_history",
+    "model.memory_mb",
+    "model.user_days",
+    "model.item_days",
+)
 _OPENING = ("snapshot.s3", "model.dim", "model.loss", "model.sampler")
 """A model that has other values of the last three is refused."""
 _KEEPING = ("snapshot.keep", "snapshot.keep_hours")

@@ -61,6 +61,8 @@ def _report(manifest: "Manifest") -> dict[str, Any]:
         "caught_up": ledger.caught_up,
         "users": manifest.users,
         "items": manifest.items,
+        "evicted": manifest.evicted,
+        "expired": manifest.expired,
         "offsets": ledger.position.get("offsets", {}),
         "bytes": manifest.size,
         "new_bytes": manifest.new_size,
@@ -85,6 +87,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"skipped   {report['skipped_clicks']:,} clicks after a rollback"
     yield f"users     {report['users']:,}"
     yield f"items     {report['items']:,}"
+    for how, why in (("evicted", "at a limit"), ("expired", "for age")):
+        if any((counts := report[how]).values()):
+            yield f"{how:9} {counts['users']:,} users and {counts['items']:,} items, {why}"
     yield "index     " + ("exact" if report["index"]["exact"] else f"recall {report['index']['recall']:.3f} at 20")
     for topic, offsets in report["offsets"].items():
         yield f"offsets   {topic}: " + " ".join(f"{partition}={offset}" for partition, offset in offsets.items())

@@ -67,7 +67,8 @@ def _print(answer: "AnswerBody", heading: str | None) -> None:
     if heading is not None:
         click.echo(f"{printable(heading)}:")
     for scored in answer.items:
-        click.echo(f"{scored.score:8.3f}  {printable(scored.item)}  {printable(scored.title or '')}".rstrip())
+        line = f"{scored.score:8.3f}  {printable(scored.item)}  {printable(scored.title or '')}".rstrip()
+        click.echo(line + ("  (unavailable)" if scored.available is False else ""))
     click.echo(f"{'personal' if answer.personal else 'not personal'}, from snapshot {answer.snapshot}", err=True)
 
 

@@ -11,7 +11,7 @@ from stream_rec.kernels.jit import inline
 from stream_rec.kernels.random import fraction
 from stream_rec.kernels.simd import Lanes, load, store
 from stream_rec.kernels.simd_math import exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
-from stream_rec.store.component import ITEMS, NONE, VECTOR, Component, packed, per_row
+from stream_rec.store.component import ITEMS, NONE, VECTOR, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT, last_items, last_pauses
 
@@ -23,6 +23,8 @@ class Embeddings(Component):
     weights = packed(ITEMS, vector=VECTOR, bias="f4", accumulator="f4", context_accumulator="f4")
     """The accumulators are Adagrad's sums of squared gradients, for V and for W."""
     contexts: Array = per_row(ITEMS, context=VECTOR)
+    state: Record = scalars(absolute="?")
+    """Whether it scores by |<phi, V>|, which no index can search. Format 1's kernel sampler trained such models."""
 
     @staticmethod
     @inline

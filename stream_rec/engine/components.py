@@ -1,6 +1,5 @@
 """The registry of components, and how a model is built from them."""
 
-import time
 from collections.abc import Mapping
 
 from stream_rec.catalogue.items import Items, Withdrawn
@@ -19,12 +18,13 @@ from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals.covisits import Covisits
+from stream_rec.signals.crowds import Crowds
 from stream_rec.signals.hot import HotItems
 from stream_rec.signals.recent import RecentClicks
 from stream_rec.signals.trend import Trend
 from stream_rec.signals.visits import Visits
 from stream_rec.store.capacity import Capacity
-from stream_rec.store.clock import DAY, Clock
+from stream_rec.store.clock import Clock, witness_leeway
 from stream_rec.store.component import ITEMS, USERS, Column, Component, transient
 from stream_rec.store.config import KernelConfig, RandomState
 from stream_rec.store.model import Components, Model
@@ -53,7 +53,7 @@ COMPONENTS: Components = (
     *(KernelConfig, Capacity, RandomState, Clock),
     *(Users, Histories, Identity, Forgotten),
     *(Items, Withdrawn, Categories, Listings, Postings),
-    *(Covisits, Visits, Trend, RecentClicks, HotItems),
+    *(Crowds, Covisits, Visits, Trend, RecentClicks, HotItems),
     *(Embeddings, CategoryVectors, Training),
     *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
     *(each for method in LOSSES for each in method.components),
@@ -64,7 +64,6 @@ COMPONENTS: Components = (
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, Batch, Inboxes, Lookups)
 
-BELIEVABLE_FUTURE = 5 * 365 * DAY
 MOST_ROWS = 2**31
 """A row's number is an int32."""
 _USUAL_EXTRA_BYTES = {USERS: 100, ITEMS: 200}
@@ -91,17 +90,17 @@ def bare_model(settings: ModelSettings, stored: Mapping[str, Array], train: bool
     m = Model(COMPONENTS, settings, stored)
     loss = next(loss for loss in LOSSES if loss.name == settings.loss)
     m.sampler = sampler = loss.sampler or next(sampler for sampler in SAMPLERS if sampler.name == settings.sampler)
-    config = m.config.values
+    config, m.absolute = m.config.values, bool(m.embeddings.state["absolute"])
     config["loss"], config["sampler"] = LOSSES.index(loss), SAMPLERS.index(sampler)
     config["prior"], config["accumulator_decay"], config["absolute"] = (
         loss.prior,
         loss.accumulator_decay,
-        sampler.absolute,
+        m.absolute,
     )
     config["popularity_share"], config["adaptive_share"] = sampler.shares(settings)
     config["negatives"], config["batch"] = settings.negatives, sampler.batch_size(settings)
     config["max_history"], config["repeats"], config["rerank"] = settings.max_history, settings.repeats, settings.blend
-    config["train"], config["latest_time"] = train, time.time() * 1000 + BELIEVABLE_FUTURE
+    config["train"], config["witness_leeway"] = train, witness_leeway(settings)
     return m
 
 

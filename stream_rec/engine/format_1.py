@@ -1,19 +1,22 @@
 """The one migration of a model stored in format 1: where each of today's columns lay in that format's arrays."""
 
+import time
 from collections.abc import Mapping
 
 import numpy as np
 
 from stream_rec.errors import InputError
 from stream_rec.kernels.bundle import Array
+from stream_rec.settings.model import ModelSettings
 from stream_rec.store.component import CATEGORIES, ITEMS, USERS
 from stream_rec.store.persistence import Arrays, Contents
+from stream_rec.users.identity import certain_times
 
 _COLUMNS = {
     "random": "core: random",
-    "clock": "core: events now last_times timed agreed=clock first_agreed=clock_start earliest_lately expiry_due",
+    "clock": "core: events now timed witnesses=timed agreed=clock first_agreed=clock_start earliest_lately",
     "users": "core: count=users added=new_users evicted=evicted_users; "
-    "users: last_time seen_at arrival click_rate=heat; "
+    "users: last_time latest_time=last_time seen_at arrival click_rate=heat; "
     "user_id_offsets: id_offsets; user_id_bytes: id_bytes",
     "histories": "core: end=history_end free_blocks; users: start length block_size; "
     "histories: item weight pause times",
@@ -55,7 +58,7 @@ TRAINING_ONLY = frozenset(
 )
 
 
-def migrate(old: Mapping[str, Array]) -> tuple[Arrays, Contents]:
+def migrate(old: Mapping[str, Array], settings: ModelSettings) -> tuple[Arrays, Contents]:
     """Gives each column as an array of its own, most of them views of the old ones."""
     needed = {part.partition(":")[0].strip() for parts in _COLUMNS.values() for part in parts.split(";")}
     if missing := (needed | {*_TOMBSTONES.values()}) - TRAINING_ONLY - old.keys():
@@ -76,6 +79,8 @@ def migrate(old: Mapping[str, Array]) -> tuple[Arrays, Contents]:
             "hash": entries["hash"],
             "time": entries["time"],
         }
+    columns["embeddings"]["absolute"] = np.array(settings.sampler == "kernel")
+    _add_times(old, columns)
     names = "\n".join(f"{name}.{lane}" for name, width in _RERANKER_INPUTS.items() for lane in range(width))
     columns["reranker"]["input_names"] = np.frombuffer(names.encode(), np.uint8)
 
@@ -85,3 +90,15 @@ def migrate(old: Mapping[str, Array]) -> tuple[Arrays, Contents]:
     return arrays, {
         name: {"version": 1, "columns": {key: f"{name}.{key}" for key in own}} for name, own in columns.items()
     }
+
+
+def _add_times(old: Mapping[str, Array], columns: dict[str, dict[str, Array | None]]) -> None:
+    """Adds the times that format 1 lacked. Its clock could be moved to the future, and is then set back."""
+    core, clock, machine_time = old["core"], columns["clock"], int(time.time() * 1000)
+    clock["last_times"], clock["witnessed"] = core["last_times"][1:], np.minimum(core["last_times"][1:], machine_time)
+    clock["present"] = np.array(min(int(core["now"]), machine_time))
+    if max(core["clock"], core["earliest_lately"]) > machine_time:
+        clock["agreed"] = clock["earliest_lately"] = clock["witnesses"] = np.array(0)
+    columns["users"]["credible_time"] = np.minimum(old["users"]["last_time"], machine_time)
+    forgotten = old["forgotten"]
+    columns["forgotten"]["certain"] = certain_times(forgotten["time"][forgotten["hash"] != 0])

@@ -1,4 +1,4 @@
-"""The loop over clicks, and all that one click changes."""
+"""The loop over the events that are about users (clicks, forgets and merges), and all that one click changes."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from stream_rec.embeddings import categories, encoder, workers
 from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.engine import maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
+from stream_rec.events import Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
@@ -13,9 +14,10 @@ from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
 from stream_rec.ranking import training
 from stream_rec.signals import Click
+from stream_rec.signals.crowds import is_in_crowd, weigh_click
 from stream_rec.signals.trend import all_clicks, is_clicked, trend_of
-from stream_rec.store import clock, ids
-from stream_rec.store.capacity import fits
+from stream_rec.store import clock, ids, tombstones
+from stream_rec.store.capacity import USER_SIDE, fits
 from stream_rec.store.clock import is_dated
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Text, Texts
@@ -24,7 +26,7 @@ from stream_rec.store.scratch import Scratch
 from stream_rec.users import histories, identity
 from stream_rec.users.histories import NEW_VISIT, history_of
 from stream_rec.users.identity import owner_of
-from stream_rec.users.table import count_in_click_rate, user_row
+from stream_rec.users.table import count_in_click_rate, note_time, user_row
 
 MUTED_RATE = 1000
 """A user with more clicks than this in about a day changes only their own history."""
@@ -33,6 +35,10 @@ TICKS_LOST_TO_RATE = f32(0.05)
 """A click counts for 1 / (1 + this times the user's other clicks of the day) in the trends."""
 RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
+CLICK, FORGET, MERGE, DESCRIBE, REMOVE = map(int, Kind)
+"""A new kind fails here, until the loops know it."""
+_USERS_A_TOMBSTONE = 4
+_NEVER = 2**62
 
 _on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
 _on_click = each_of([component.on_click for component in COMPONENTS if component.on_click])
@@ -69,20 +75,25 @@ def _train_backwards(m: Model, s: Scratch, history: Array, weight: Any) -> None:
 
 
 @inline
-def _learn_click(m: Model, s: Scratch, user: Record, row: int, time: int, idle: int, weight: Any) -> None:
+def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, seen: int, idle: int, weight: Any) -> None:
     config, item = m.config.values, m.items.rows[row]
     history = history_of(m.histories, user)
     position = histories.position_of(history, row)
-    pause = histories.pause_code(time - user.last_time) if len(history) else histories.FIRST_CLICK
     weight_code = histories.weight_code(weight)
     times = 0 if position == NONE else history[position].times
     heavier = position != NONE and weight_code > history[position].weight
-    rate = count_in_click_rate(m.clock.state, user, time) if times < FREE_REPEATS else user.click_rate
+    rate = count_in_click_rate(m.clock.state, user, seen) if times < FREE_REPEATS else user.click_rate
     # Past FREE_REPEATS, a user's clicks on one item count for less and less, and at last for nothing.
     user_weight = f32(rate < MUTED_RATE and times < histories.MOST_TIMES) * min(
         f32(1), f32(FREE_REPEATS) / f32(times + 1)
     )
     counts = user_weight > 0 and (times == 0 or config.repeats)
+    ticks = user_weight / (f32(1) + (rate - f32(1)) * TICKS_LOST_TO_RATE)
+    if counts:
+        in_training, in_trends = weigh_click(m, user, history, pause, row)
+        user_weight, ticks = user_weight * in_training, ticks * in_trends
+    if is_in_crowd(user, history, pause):
+        counts = heavier = False
 
     if item.has_categories and not is_clicked(item):
         categories.stand_in(m, row)
@@ -96,7 +107,6 @@ def _learn_click(m: Model, s: Scratch, user: Record, row: int, time: int, idle: 
         if item.has_categories:
             categories.follow(m, row)
     if counts:
-        ticks = user_weight / (f32(1) + (rate - f32(1)) * TICKS_LOST_TO_RATE)
         _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks))
     histories.append(m, user, position, row, weight_code, pause)
     if config.train and counts and user.length > 1 and pause < NEW_VISIT:
@@ -109,6 +119,7 @@ def _look_ahead(m: Model, found: Record, at: int, count: int) -> None:
     if at + 2 < count:
         prefetch(m.items.rows, found.item_rows[at + 2])
         prefetch(m.covisits.rows, found.item_rows[at + 2])
+        prefetch(m.crowds.runs, found.item_rows[at + 2])
     if at + 1 < count and found.user_rows[at + 1] != NONE:
         history = history_of(m.histories, m.users.rows[found.user_rows[at + 1]])
         for back in range(min(PREFETCHED_CONTEXT, len(history))):
@@ -129,7 +140,9 @@ def _look_up_all(m: Model, found: Record, users: Texts, items: Texts, start: int
 
 
 @inline
-def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, stamp: int, weight: Any) -> None:
+def _learn_event(
+    m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, stamp: int, received: int, weight: Any
+) -> None:
     stream, found, users = m.clock.state, s.lookups.state, m.users.rows
     stream.events += 1
     if m.forgotten.state.count and identity.is_forgotten(m, found.user_hashes[at], stamp):
@@ -144,17 +157,34 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, st
 
     # Training sees the pause as a query would have: by the stream's time before this click.
     idle, time = histories.pause_code(max(0, stream.now - user.last_time)), stream.now
+    broker_time = received if received > 0 else _NEVER
     if is_dated(m, stamp):
         time = stamp
-        if time != user.last_time:  # a message that fans out into many clicks is one witness to the date
+        if time != user.last_time:  # a message that fans out into many clicks tells the time once
             clock.advance(stream, time)
-    _learn_click(m, s, user, item, time, idle, weight)
+        clock.witness(m, found.user_hashes[at], min(time, broker_time))
+        note_time(m, user, time, broker_time)
+    pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
+    _learn_click(m, s, user, item, pause, min(time, broker_time), idle, weight)
     user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
-    user.seen_at = users[row].seen_at = m.listings.rows[item].seen_at = max(time, stream.now, stream.agreed)
+    seen_at = max(min(max(time, stream.now), broker_time), stream.agreed)
+    user.seen_at = users[row].seen_at = m.listings.rows[item].seen_at = seen_at
 
 
 @lean_kernel
-def learn_clicks(
+def most_forgotten(m: Model) -> int:
+    """Gives the number of tombstones past which the oldest are dropped."""
+    most: int = max(tombstones.LEAST_KEPT, m.capacity.limits.rows[USER_SIDE] // _USERS_A_TOMBSTONE)
+    return most
+
+
+@inline
+def _id_at(texts: Texts, event: int) -> Text:
+    return texts[0], texts[1][event], texts[1][event + 1]
+
+
+@lean_kernel
+def apply_user_events(
     m: Model,
     s: Scratch,
     user_text: Array,
@@ -163,20 +193,35 @@ def learn_clicks(
     item_offsets: Array,
     times: Array,
     weights: Array,
+    kinds: Array,
+    received: Array,
     start: int,
     stop: int,
+    machine_seconds: float,
 ) -> int:
-    """Learns clicks, and gives the first one not learnt: it stops early when maintenance is due."""
-    for first in range(start, stop, LOOKUPS):
-        count = min(LOOKUPS, stop - first)
-        _look_up_all(m, s.lookups.state, (user_text, user_offsets), (item_text, item_offsets), first, count)
+    """Applies clicks, forgets and merges. Gives the first row not applied: it stops early when maintenance is due."""
+    m.config.values.machine_time = int(1000 * machine_seconds)
+    users, items, first = (user_text, user_offsets), (item_text, item_offsets), start
+    while first < stop:
+        count = 0
+        while count < LOOKUPS and first + count < stop and kinds[first + count] == CLICK:
+            count += 1
+        _look_up_all(m, s.lookups.state, users, items, first, count)
         all_fit = fits(m.capacity, count, False)
         for at in range(count):
             event = first + at
             if maintenance.is_due(m) or not (all_fit or fits(m.capacity, 1, False)):
                 return event
             _look_ahead(m, s.lookups.state, at, count)
-            user = user_text, user_offsets[event], user_offsets[event + 1]
-            item = item_text, item_offsets[event], item_offsets[event + 1]
-            _learn_event(m, s, user, item, at, times[event], weights[event])
+            user, item = _id_at(users, event), _id_at(items, event)
+            _learn_event(m, s, user, item, at, times[event], received[event], weights[event])
+        first += count
+        if not count:
+            if maintenance.is_due(m) or not fits(m.capacity, 1, True) or m.forgotten.state.count > most_forgotten(m):
+                return first
+            if kinds[first] == FORGET:
+                identity.forget(m, _id_at(users, first), times[first])
+            elif kinds[first] == MERGE:
+                identity.merge(m, s, _id_at(items, first), _id_at(users, first), times[first])
+            first += 1
     return stop

@@ -8,6 +8,7 @@ from typing import TypedDict, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.catalogue.listings import MAX_CATEGORIES
 from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.events.columns import Id, refuse_single_value, text_of
@@ -89,7 +90,7 @@ class Queries(ABC):
         recent: Iterable[Id] = (),
         **filters: Unpack[Filters],
     ) -> Answer:
-        """Orders the caller's items. Seen ones stay unless `include_seen` is false; unknown ones come last."""
+        """Orders the caller's items, with the unknown and then the unavailable last. Seen ones stay by default."""
         ranker, names = self._ranker(), list(dict.fromkeys(map(text_of, _checked_list("candidates", candidates))))
         query = _query(ranker, max(1, len(names)) if k is None else _checked_k(k), recent, filters)
         if query.allow is not None:
@@ -98,15 +99,12 @@ class Queries(ABC):
         query = query._replace(allow=names, include_seen=filters.get("include_seen") is not False)
         with ranker.reading:
             answer = _ask(ranker, user, query)
-            if not len(query.categories):
-                denied = {*map(text_of, query.deny), *map(text_of, () if query.include_seen else query.recent)}
-                unknown = (names[at] for at in np.flatnonzero(ranker.item_rows(names) == NONE))
-                last = answer[-1].score - 1 if answer else 0.0
-                answer += [
-                    Recommendation(name, last)
-                    for name in unknown
-                    if name not in denied and not ranker.was_withdrawn(name)
-                ]
+            if len(answer) < min(query.k, len(names)):
+                unknown, unavailable = _others_to_rank(ranker, user, query, names)
+                answer.unavailable = tuple(unavailable[: max(0, query.k - len(answer) - len(unknown))])
+                for others in (unknown, unavailable):
+                    last = answer[-1].score - 1 if answer else 0.0
+                    answer += [Recommendation(name, last) for name in others]
         del answer[query.k :]
         return answer
 
@@ -157,6 +155,19 @@ class Queries(ABC):
         with ranker.reading:
             m, row = ranker.model, ranker.item_rows([item])[0]
             return 0.0 if row == NONE else float(m.trend.long_run_share(m.items.rows[row]))
+
+
+def _others_to_rank(ranker: Ranker, user: Id | None, query: Query, names: list[str]) -> tuple[list[str], list[str]]:
+    """Gives the unknown and the unavailable among the candidates that pass the filters."""
+    rows = ranker.item_rows(names)
+    withdrawn = (ranker.model.items.rows["status"][rows[rows != NONE]] != AVAILABLE).any()
+    unavailable = [item for item, _ in _ask(ranker, user, query._replace(unavailable=True))] if withdrawn else []
+    unknown: list[str] = []
+    if not len(query.categories):
+        denied = {*map(text_of, query.deny), *map(text_of, () if query.include_seen else query.recent)}
+        for name in (names[at] for at in np.flatnonzero(rows == NONE) if names[at] not in denied):
+            (unavailable if ranker.was_withdrawn(name) else unknown).append(name)
+    return unknown, unavailable
 
 
 def _knows_item(ranker: Ranker, item: Id) -> bool:

@@ -1,5 +1,6 @@
 """The live model: it learns events and answers queries, from any threads."""
 
+import time
 from collections.abc import Iterable
 from contextlib import nullcontext
 from datetime import datetime
@@ -9,16 +10,30 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import ValidationError
 
+from stream_rec.catalogue.listings import needs_compaction
 from stream_rec.embeddings.workers import TrainingThreads
-from stream_rec.engine import ingest, maintenance
-from stream_rec.engine.changes import Changes, apply_some, check_rows, read_listings
+from stream_rec.engine import ingest
 from stream_rec.engine.components import QUERY_SCRATCH, TRAINING_SCRATCH, build_model
+from stream_rec.engine.listing import PackedListings, apply_listings, read_listings
+from stream_rec.engine.maintenance import Maintenance
 from stream_rec.engine.queries import Queries
 from stream_rec.engine.state import ModelState
 from stream_rec.engine.stats import ModelStats, read_stats
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch, Kind, Listing
-from stream_rec.events.columns import Clicks, Column, Id, Ids, clicks_of, ids_of, text_of, time_of, usable_ids
+from stream_rec.events.columns import (
+    Column,
+    Id,
+    Ids,
+    UserEvents,
+    clicks_of,
+    columns_of,
+    ids_of,
+    one_event,
+    text_of,
+    time_of,
+    usable_ids,
+)
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.limits import cpu_limit, model_memory
 from stream_rec.ranking.ranker import Ranker
@@ -38,6 +53,7 @@ COSTLY_FACTOR = 32
 """So many times fewer, with a sampler that is costly."""
 UNCONTENDED, UNCONTENDED_FACTOR = 64, 16
 """After taking the lock so often in a row, learning holds it this much longer: each release waits for the GIL."""
+LIMITS = ("user_days", "item_days", "max_users", "max_items", "memory_mb")
 WORTH_SHARING = 512
 """Fewer clicks are learnt sooner than other threads wake."""
 SCANS_AN_INDEX = 1000
@@ -73,6 +89,7 @@ class Recommender(Queries):
     ) -> None:
         self.settings = settings
         self._model = m = build_model(settings, model_memory(settings.memory_mb), stored, train)
+        self._maintenance = Maintenance(m)
         self._scratch = Scratch(TRAINING_SCRATCH, settings)
         self._scratch.batch.examples = m.training.examples
         self._scratch.fit(m)
@@ -89,52 +106,60 @@ class Recommender(Queries):
     def learn(self, users: Column, items: Column, timestamps: Column = None, weights: Column = None) -> None:
         """Learns clicks in the order given. If any is unusable, none is learnt."""
         for clicks in clicks_of(users, items, timestamps, weights):
-            self._learn(clicks, 0, len(clicks[1]) - 1)
+            self._apply_user_events(clicks, 0, len(clicks[1]) - 1)
 
     def apply(self, batch: EventBatch) -> None:
         """Applies events of every kind, in order. How they are split into batches changes nothing."""
         if not len(batch):
             return
-        users, items, kinds = ids_of(batch.users), ids_of(batch.items), np.array(batch.kinds, np.uint8)
-        times, weights = np.array(batch.times, np.int64), np.array(batch.weights, np.float32)
-        clicks, is_click = (*users, *items, times, weights), kinds == int(Kind.CLICK)
-        check_rows(kinds, users.offsets, items.offsets, times, weights)
-        if is_click.all():
-            self._learn(clicks, 0, len(batch))
+        events = columns_of(batch)
+        _, _, item_text, item_offsets, _, _, kinds, _ = events
+        is_listing = kinds > ingest.MERGE
+        if not is_listing.any():
+            self._apply_user_events(events, 0, len(batch))
             return
-        changes = Changes.of(kinds, users, items, times, read_listings(batch))
-        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(is_click)) + 1).tolist(), len(batch)]):
-            if is_click[start]:
-                self._learn(clicks, start, stop)
+        listings = PackedListings.of(kinds, read_listings(batch))
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(is_listing)) + 1).tolist(), len(batch)]):
+            if is_listing[start]:
+                self._apply_listings(Ids(item_text, item_offsets), listings, start, stop)
             else:
-                self._change(changes, start, stop)
+                self._apply_user_events(events, start, stop)
 
-    def _learn(self, clicks: Clicks, start: int, stop: int) -> None:
+    def _apply_user_events(self, events: UserEvents, start: int, stop: int) -> None:
         m, s, lock = self._model, self._scratch, self._lock
         while start < stop:
             end = min(stop, start + self._clicks_at_once * (1 if lock.in_a_row < UNCONTENDED else UNCONTENDED_FACTOR))
             with lock:
                 s.fit(m)
                 with self._threads.running() if self._threads and end - start >= WORTH_SHARING else _ALONE:
-                    start = ingest.learn_clicks(m, s, *clicks, start, end)
+                    start = ingest.apply_user_events(m, s, *events, start, end, time.time())
                 if start < end:
-                    maintenance.maintain(m)
+                    *_, kinds, _ = events
+                    self._maintenance.run(changing=kinds[start] != ingest.CLICK)
+                    if kinds[start] != ingest.CLICK:
+                        m.forgotten.trim(ingest.most_forgotten(m))
 
-    def _change(self, changes: Changes, start: int, stop: int) -> None:
+    def _apply_listings(self, items: Ids, listings: PackedListings, start: int, stop: int) -> None:
+        m = self._model
         while start < stop:
+            end = min(stop, start + CLICKS_AT_ONCE)
             with self._lock:
-                start = apply_some(self._model, changes, start, min(stop, start + CLICKS_AT_ONCE))
+                if (start := apply_listings(m, items, listings, start, end)) < end:
+                    self._maintenance.run(changing=True)
+                    if needs_compaction(m):
+                        m.listings.compact(m)
 
-    def _change_one(self, kind: Kind, user: Ids, item: Ids, timestamp: Timestamp, *listing: Listing) -> None:
-        self._change(Changes.of(np.array([kind], np.uint8), user, item, np.array([time_of(timestamp)]), listing), 0, 1)
+    def _list_one(self, kind: Kind, item: Id, *listing: Listing) -> None:
+        self._apply_listings(usable_ids([item], "item"), PackedListings.of(np.array([kind]), listing), 0, 1)
 
     def forget(self, user: Id, timestamp: Timestamp = None) -> None:
         """Erases the user, and refuses their events dated up to `timestamp`: by default, the stream's latest."""
-        self._change_one(Kind.FORGET, usable_ids([user], "user"), _NO_ID, timestamp)
+        self._apply_user_events(one_event(Kind.FORGET, usable_ids([user], "user"), _NO_ID, time_of(timestamp)), 0, 1)
 
     def merge(self, anonymous: Id, user: Id, timestamp: Timestamp = None) -> None:
         """Gives the anonymous id's clicks, past and future, to the user, as at a login."""
-        self._change_one(Kind.MERGE, usable_ids([user], "user"), usable_ids([anonymous], "anonymous id"), timestamp)
+        pair = usable_ids([user], "user"), usable_ids([anonymous], "anonymous id")
+        self._apply_user_events(one_event(Kind.MERGE, *pair, time_of(timestamp)), 0, 1)
 
     def describe(self, item: Id, title: str = "", categories: Iterable[Id] = (), available: bool = True) -> None:
         """Replaces all that the catalogue says of the item."""
@@ -142,11 +167,11 @@ class Recommender(Queries):
             raise InputError(f"a title must be text, not {type(title).__name__}")
         names = categories if isinstance(categories, Iterable) and not isinstance(categories, str) else [categories]
         listing = Listing(title, tuple(map(text_of, names)), bool(available))
-        self._change_one(Kind.DESCRIBE, _NO_ID, usable_ids([item], "item"), None, listing)
+        self._list_one(Kind.DESCRIBE, item, listing)
 
     def remove(self, item: Id) -> None:
         """Keeps the item off every list, whatever clicks follow, until it is described again."""
-        self._change_one(Kind.REMOVE, _NO_ID, usable_ids([item], "item"), None)
+        self._list_one(Kind.REMOVE, item)
 
     def stats(self) -> ModelStats:
         return read_stats(self._model)
@@ -187,6 +212,8 @@ class Recommender(Queries):
         settings = settings or stored.settings
         model = cls.__new__(cls)
         model._start(settings, stored.take(settings, train), train, index, name)
+        if train and any(getattr(settings, key) != getattr(stored.settings, key) for key in LIMITS):
+            model._maintenance.apply_new_limits()
         return model
 
     def tombstones(self) -> Array:

@@ -93,7 +93,7 @@ class ModelState:
     def _load(self, train: bool) -> Arrays:
         arrays, contents = self.arrays, self.meta.get("components")
         if contents is None:
-            arrays, contents = format_1.migrate(arrays)
+            arrays, contents = format_1.migrate(arrays, self.settings)
         return persistence.load(COMPONENTS, self.settings, arrays, contents, train)
 
     def _model(self) -> Model:

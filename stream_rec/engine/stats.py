@@ -23,6 +23,12 @@ class ModelStats:
     new_items: int
     evicted_users: int
     evicted_items: int
+    """At a limit of count or memory."""
+    expired_users: int
+    expired_items: int
+    """By `user_days` and `item_days`."""
+    crowd_clicks: int
+    """Clicks of a crowd of fresh ids, which changed only those ids' own histories."""
     forgotten: int
     refused: int
     """Clicks of forgotten users, which count among the events."""
@@ -51,6 +57,9 @@ def read_stats(m: Model) -> ModelStats:
         new_items=int(items["added"]),
         evicted_users=int(users["evicted"]),
         evicted_items=int(items["evicted"]),
+        expired_users=int(users["expired"]),
+        expired_items=int(items["expired"]),
+        crowd_clicks=int(m.crowds.state["muted"]),
         forgotten=len(m.forgotten),
         refused=int(m.identity.state["refused"]),
         **{name: mean if training["steps"] else math.nan for name, mean in means.items()},

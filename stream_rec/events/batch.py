@@ -34,10 +34,10 @@ class Kind(IntEnum):
 
 
 class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What the catalogue says of an item. Tags count as categories."""
+    """What the catalogue says of an item. Tags count as categories. None keeps what is known."""
 
-    title: str = ""
-    categories: tuple[str, ...] = ()
+    title: str | None = ""
+    categories: tuple[str, ...] | None = ()
     available: bool = True
 
 

@@ -1,6 +1,6 @@
 """A caller's ids, times and weights as the arrays that kernels read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -10,16 +10,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from stream_rec.errors import InputError
-from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME
+from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME, EventBatch, Kind
 from stream_rec.events.epoch import whole_milliseconds
-from stream_rec.kernels.jit import lean_kernel
-from stream_rec.kernels.simd import word_at
+from stream_rec.events.missing import NO_IDS
+from stream_rec.kernels.bundle import Array
+from stream_rec.kernels.jit import inline, lean_kernel
 
 Id = str | int
 Column = Any
 """A list, or a numpy, pandas or Arrow array."""
-Clicks = tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]
-"""The users' text and offsets, the items' text and offsets, times, weights."""
+UserEvents = tuple[Array, Array, Array, Array, Array, Array, Array, Array]
+"""The users' text and offsets, the items' text and offsets, times, weights, kinds, and the broker's times."""
 
 PADDING = 8
 """Readable bytes after any text, since kernels read a word at a time."""
@@ -30,7 +31,8 @@ _NO_TIMES, _ONES = np.full(_PART, NO_TIME), np.ones(_PART, np.float32)
 _MILLISECONDS = np.dtype("datetime64[ms]")
 _SEQUENCES = (list, tuple)
 _PADDING = bytes(PADDING)
-_NULL, _UNDEFINED = (np.uint64(int.from_bytes(word, "little")) for word in (b"null", b"undefine"))
+_CLICKS = np.zeros(_PART, np.uint8)
+_CLICK, _FORGET, _MERGE, _LAST_KIND = int(Kind.CLICK), int(Kind.FORGET), int(Kind.MERGE), int(max(Kind))
 
 
 class Ids(NamedTuple):
@@ -59,7 +61,7 @@ def ids_from_list(values: Iterable[object]) -> Ids:
 
 
 def ids_from_arrow(array: pa.StringArray) -> Ids:
-    """The array holds no nulls."""
+    """Packs an array that holds no nulls."""
     _, offset_buffer, text = array.buffers()
     offsets = np.frombuffer(offset_buffer, np.int32)[array.offset : array.offset + len(array) + 1]
     used = memoryview(text or b"")[offsets[0] : offsets[-1]]
@@ -67,7 +69,7 @@ def ids_from_arrow(array: pa.StringArray) -> Ids:
 
 
 def ids_of(values: Column) -> Ids:
-    """A missing id becomes an empty one."""
+    """Packs ids for a kernel. A missing one becomes an empty one."""
     if len(values) == 0 or (len(values) <= _FEW and isinstance(values, _SEQUENCES)):
         return ids_from_list(values)
     try:
@@ -88,19 +90,41 @@ def _arrow(values: Column, kind: pa.DataType | None = None) -> pa.Array:
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 
+def _table_of(words: Sequence[str]) -> tuple[Array, Array, Array]:
+    """Packs words for a kernel, with a table of the lengths and first bytes that they have."""
+    text, offsets = ids_from_list(words)
+    outlines = np.zeros((max(map(len, words)) + 1, 256), np.bool_)
+    outlines[np.diff(offsets), text[offsets[:-1]]] = True
+    return text, offsets, outlines
+
+
+_NO_ID_TEXT, _NO_ID_OFFSETS, _NO_ID_OUTLINES = _table_of(NO_IDS)
+
+
+@inline
+def _is_no_id(text: Array, start: int, size: int) -> bool:
+    if size < len(_NO_ID_OUTLINES) and _NO_ID_OUTLINES[size, text[start]]:
+        for word in range(len(_NO_ID_OFFSETS) - 1):
+            at, same = _NO_ID_OFFSETS[word], 0
+            if _NO_ID_OFFSETS[word + 1] - at == size:
+                while same < size and text[start + same] == _NO_ID_TEXT[at + same]:
+                    same += 1
+                if same == size:
+                    return True
+    return size == 0
+
+
 @lean_kernel
-def _first_unusable(text: NDArray[np.uint8], offsets: NDArray[np.int32]) -> int:
+def _first_unusable(text: Array, offsets: Array) -> int:
     for at in range(len(offsets) - 1):
-        start, size = offsets[at], offsets[at + 1] - offsets[at]
-        null = (size == 4) & (word_at(text, start) & np.uint64(0xFFFFFFFF) == _NULL)
-        undefined = size == 9 and word_at(text, start) == _UNDEFINED and text[start + 8] == ord("d")
-        if size == 0 or size > MAX_ID_BYTES or null or undefined:
+        size = offsets[at + 1] - offsets[at]
+        if size > MAX_ID_BYTES or _is_no_id(text, offsets[at], size):
             return at
     return -1
 
 
 def usable_ids(values: Column, what: str, first: int = 0) -> Ids:
-    """Ids that may be stored. An error counts positions from `first`."""
+    """Gives ids that may be stored. An error counts positions from `first`."""
     text, offsets = ids = ids_of(values)
     if (at := _first_unusable(text, offsets)) >= 0:
         found = bytes(text[offsets[at] : offsets[at + 1]])
@@ -110,7 +134,7 @@ def usable_ids(values: Column, what: str, first: int = 0) -> Ids:
 
 
 def times_of(values: Column) -> NDArray[np.int64]:
-    """Milliseconds since 1970. Times with no zone are UTC."""
+    """Gives milliseconds since 1970. Times with no zone are UTC."""
     if type(values) is np.ndarray and values.dtype == _MILLISECONDS and values.flags.carray:
         return values.view(np.int64)
     try:
@@ -160,8 +184,8 @@ def _check_length(column: Column, what: str, count: int) -> None:
         raise InputError(f"there are {count} users but {np.size(column)} {what}; each click needs one of each")
 
 
-def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: Column | None) -> list[Clicks]:
-    """All checked, and in parts small enough for their copies to stay in the processor's cache."""
+def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: Column | None) -> list[UserEvents]:
+    """Gives the clicks, all checked, in parts small enough for their copies to stay in the processor's cache."""
     users, items = _sized(users, "users"), _sized(items, "items")
     count, times = len(users), None
     _check_length(items, "items", count)
@@ -173,13 +197,45 @@ def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: 
         text, offsets = ids_from_list(users + items)
         if _first_unusable(text, offsets) < 0:
             times, weights = _NO_TIMES if times is None else times, _ONES if weights is None else weights
-            return [(text, offsets[: count + 1], text, offsets[count:], times, weights)]
+            return [(text, offsets[: count + 1], text, offsets[count:], times, weights, _CLICKS, _NO_TIMES)]
     return [
         (
             *usable_ids(users[start : start + _PART], "user", start),
             *usable_ids(items[start : start + _PART], "item", start),
             _NO_TIMES if times is None else times[start : start + _PART],
             _ONES if weights is None else weights[start : start + _PART],
+            _CLICKS,
+            _NO_TIMES,
         )
         for start in range(0, count, _PART)
     ]
+
+
+@lean_kernel
+def _first_misfit(kinds: Array, user_offsets: Array, item_offsets: Array, weights: Array) -> int:
+    for row in range(len(kinds)):
+        user, item = user_offsets[row + 1] - user_offsets[row], item_offsets[row + 1] - item_offsets[row]
+        missing = (user == 0 and kinds[row] <= _MERGE) or (item == 0 and kinds[row] != _FORGET)
+        if missing or max(user, item) > MAX_ID_BYTES or (kinds[row] == _CLICK and not 0 < weights[row] <= MAX_WEIGHT):
+            return row
+    return -1
+
+
+def columns_of(batch: EventBatch) -> UserEvents:
+    """Gives a batch's columns, and refuses one that breaks the rules: any source may have made it."""
+    users, items, kinds = ids_of(batch.users), ids_of(batch.items), np.asarray(batch.kinds)
+    times, weights = np.array(batch.times, np.int64), np.array(batch.weights, np.float32)
+    received = np.full(len(times), NO_TIME) if batch.received is None else np.array(batch.received, np.int64)
+    if {len(kinds), len(users.offsets) - 1, len(items.offsets) - 1, len(weights), len(received)} != {len(times)}:
+        raise InputError("the columns of a batch differ in length")
+    if len(unknown := np.flatnonzero(((known := kinds.astype(np.uint8)) != kinds) | (known > _LAST_KIND))):
+        raise InputError(f"row {unknown[0]} of a batch is of the unknown kind {kinds[unknown[0]]}")
+    if (row := _first_misfit(known, users.offsets, items.offsets, weights)) >= 0:
+        raise InputError(
+            f"row {row} of a batch needs ids of 1 to {MAX_ID_BYTES} bytes and a weight in (0, {MAX_WEIGHT:g}]"
+        )
+    return *users, *items, times, weights, known, received
+
+
+def one_event(kind: Kind, user: Ids, item: Ids, time: int) -> UserEvents:
+    return *user, *item, np.array([time], np.int64), _ONES, np.array([kind], np.uint8), _NO_TIMES

@@ -17,6 +17,9 @@ class ScoredItem(Struct, gc=False):
     title: Annotated[str | None, Meta(description="Only on request; null if the catalogue has none.")] | UnsetType = (
         UNSET
     )
+    available: (
+        Annotated[bool, Meta(description="Only in `rank`, and then false: it is sold out or removed.")] | UnsetType
+    ) = UNSET
 
 
 class AnswerBody(Struct, gc=False):
@@ -35,6 +38,8 @@ class VectorBody(Struct, gc=False):
 
 def answer_body(answer: "Answer", titles_from: "Queries | None" = None) -> AnswerBody:
     items = [ScoredItem(found.item, found.score) for found in answer]
+    for scored in items[len(items) - len(answer.unavailable) :]:
+        scored.available = False
     if titles_from is not None:
         for scored, title in zip(items, titles_from.titles([scored.item for scored in items]), strict=True):
             scored.title = title

@@ -96,8 +96,20 @@ class _Places(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Chosen, _InTree, _InHome)
 
 
+class _Index(caching.IndexDataCacheFile):  # type: ignore[misc]
+    def _load_index(self) -> Any:
+        # numba unpickles an index before it checks the stamp, and an earlier version's may name modules that are gone.
+        with suppress(ImportError, AttributeError):
+            return super()._load_index()
+        return {}
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Places
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Index(self._cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler, which takes longer than all the rest of a start.

@@ -58,6 +58,7 @@ def of_training(stats: "ModelStats") -> Iterator[Sample]:
 
 def of_evictions(stats: "ModelStats") -> Iterator[Sample]:
     yield from _by_kind("evictions_total", stats.evicted_users, stats.evicted_items, "limit")
+    yield from _by_kind("evictions_total", stats.expired_users, stats.expired_items, "age")
 
 
 def _by_kind(name: str, users: int, items: int, *labels: str) -> Iterator[Sample]:

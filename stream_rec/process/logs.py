@@ -19,7 +19,7 @@ class RateLimitedLog:
         self._logger, self._consequence = logger, consequence
         self._quiet_until = float("-inf")
 
-    def report(self, error: Exception) -> None:
+    def report(self, error: Exception | str) -> None:
         if time.monotonic() > self._quiet_until:
             self._logger.warning("%s: %s", self._consequence, error)
             self._quiet_until = time.monotonic() + _REPEAT_SECONDS

@@ -23,9 +23,11 @@ class Recommendation(msgspec.Struct, frozen=True, gc=False):
 class Answer(list[Recommendation]):
     """Recommendations, best first."""
 
-    __slots__ = ("personal", "snapshot")
+    __slots__ = ("personal", "snapshot", "unavailable")
 
     personal: bool
     """False if no click of the user was known, so that this is what is trending."""
     snapshot: str | None
     """The name of the snapshot that answered; None for a live model."""
+    unavailable: tuple[str, ...]
+    """The items at its end that are sold out or removed. Only `rank` lists such items."""

@@ -10,7 +10,7 @@ from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED, passes
 from stream_rec.retrieval.sources import covisits, gather_for_serving
-from stream_rec.retrieval.sources.search import Search
+from stream_rec.retrieval.sources.search import ALLOWED_UNAVAILABLE, Search
 from stream_rec.store import ids, scratch
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -31,7 +31,7 @@ def _choose(m: Model, s: Scratch, search: Search) -> int:
         reranker.score_candidates(s, m.reranker.average)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
-        if passes(m, row, search.categories):
+        if passes(m, row, search.categories, search.among != ALLOWED_UNAVAILABLE):
             x = inputs[place * INPUTS :]
             score = s.rerank.scores[place] if rerank else features.embedding_score(x)
             scratch.offer(s.top, search.k, row, score - f32(1 - search.popularity) * features.log_trend(x))
@@ -79,6 +79,26 @@ def answer(
         for item in denied:
             marks[item] = 0
     return wanting
+
+
+@lean_kernel
+def extend(s: Scratch, shorter: Array, shorter_scores: Array, longer: Array, longer_scores: Array) -> None:
+    """Rewrites each longer list to begin with the shorter one. No score is left above the one before it."""
+    marks, top = s.marks.of, s.top
+    for at in range(len(shorter)):
+        count = shorter[at, COUNT]
+        for place in range(count):
+            top.items[place], top.scores[place] = shorter[at, FIRST_ITEM + place], shorter_scores[at, place]
+            marks[top.items[place]] = EXCLUDED
+        for place in range(longer[at, COUNT] if count == shorter_scores.shape[1] else 0):  # else it held all there is
+            item = longer[at, FIRST_ITEM + place]
+            if not marks[item] and count < longer_scores.shape[1]:
+                top.items[count], top.scores[count] = item, min(longer_scores[at, place], top.scores[count - 1])
+                count += 1
+        longer[at, COUNT] = count
+        for place in range(count):
+            longer[at, FIRST_ITEM + place], longer_scores[at, place] = top.items[place], top.scores[place]
+            marks[top.items[place]] = 0
 
 
 @lean_kernel

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from stream_rec.ranking import answering
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import COUNT, FIRST_ITEM
 from stream_rec.retrieval import vectors
-from stream_rec.retrieval.sources.search import ALLOWED, FIRST_PROPOSED, MEMBERS, PROPOSED, SCAN
+from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, FIRST_PROPOSED, MEMBERS, PROPOSED, SCAN
 from stream_rec.store import ids
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -29,6 +29,9 @@ NO_ROWS = np.empty(0, np.int64)
 _NO_LIST = np.empty((1, 0), np.int64)
 _SEPARATOR = bytes([ids.NOT_TEXT])
 _PROPOSALS_MARGIN = 10
+STAGES = (20, 60, 200, 1000)
+"""A longer list needs more candidates, which could take earlier places. So each of these lengths has a search of its
+own, which only adds to the list of the one before, and a list is the start of every longer one."""
 DEEPER = 8
 """An index knows no filters. A user whose proposals are mostly filtered out is given this many times as many."""
 NARROW = 4096
@@ -46,6 +49,8 @@ class Query(NamedTuple):
     deny: Sequence[Id]
     include_seen: bool
     long_tail: float
+    unavailable: bool = False
+    """List those of the allowed items that are not available, in place of those that are."""
 
 
 class Ranker:
@@ -89,36 +94,50 @@ class Ranker:
         m = self.model
         categories = _rows(answering.look_up_rows, m.categories, query.categories)
         lists = self.item_rows(query.recent), self.item_rows(query.deny), categories
-        found, scores = self.with_scratch(self._search, self.user_rows(user_ids), query, lists, 1)
+        found, scores = self.with_scratch(self._search_in_stages, self.user_rows(user_ids), query, lists)
         text = np.empty(answering.length_of_ids(m.items, found), np.uint8)
         answering.gather_ids(m.items, found, text)
         names = map(bytes.decode, text.tobytes().split(_SEPARATOR))
         answers = []
         for (count, personal), own_scores in zip(found[:, :FIRST_ITEM].tolist(), scores.tolist()):  # noqa: B905
             answer = Answer(map(Recommendation, islice(names, count), own_scores))
-            answer.personal, answer.snapshot = bool(personal), self.name
+            answer.personal, answer.snapshot, answer.unavailable = bool(personal), self.name, ()
             answers.append(answer)
         return answers
 
+    def _search_in_stages(self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists) -> tuple[Array, Array]:
+        if query.allow is not None:  # the candidates do not depend on k
+            return self._search(m, s, users, query, lists, query.k, 1)
+        found, scores = self._search(m, s, users, query, lists, STAGES[0], 1)
+        for shorter, longer in pairwise(STAGES) if query.k > STAGES[0] else ():
+            if query.k > shorter and found[:, COUNT].max() == shorter:
+                first, (found, scores) = (found, scores), self._search(m, s, users, query, lists, longer, 1)
+                answering.extend(s, *first, found, scores)
+        if query.k < scores.shape[1]:
+            found[:, COUNT], scores = np.minimum(found[:, COUNT], query.k), scores[:, : query.k]
+        return found, scores
+
     def _search(
-        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, depth: int
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
     ) -> tuple[Array, Array]:
-        (recent, denied, categories), k = lists, query.k
-        among, listed = self._items_to_search(s, users, query, lists, depth)
+        recent, denied, categories = lists
+        among, listed = self._items_to_search(s, users, query, lists, k, depth)
         found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
         filters = denied, categories, query.include_seen, 1.0 - query.long_tail
         if answering.answer(m, s, users, recent, query.personal, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
-            found[again], scores[again] = self._search(m, s, users[again], query, lists, depth * DEEPER)
+            found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)
         return found, scores
 
-    def _items_to_search(self, s: Scratch, users: Array, query: Query, lists: _Lists, depth: int) -> tuple[int, Array]:
+    def _items_to_search(
+        self, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
+    ) -> tuple[int, Array]:
         """Gives the kind of search, and its rows."""
-        m, index, (recent, _, categories), k = self.model, self.index, lists, query.k
+        m, index, (recent, _, categories) = self.model, self.index, lists
         if query.allow is not None:
-            return ALLOWED, self.item_rows(query.allow)[None]
+            return ALLOWED_UNAVAILABLE if query.unavailable else ALLOWED, self.item_rows(query.allow)[None]
         narrow = len(categories) and (depth > DEEPER or m.postings.size_of(m, categories) <= depth * NARROW)
-        if narrow or index is None or index.exact or m.sampler.absolute:
+        if narrow or index is None or index.exact or m.absolute:
             self.scans += 0 if narrow else len(users)
             return (MEMBERS, m.postings.items_in(m, categories)[None]) if len(categories) else (SCAN, _NO_LIST)
         queries = vectors.query_vectors(m, s, users, recent, 1.0 - query.long_tail)[0]

@@ -100,14 +100,14 @@ def clear(s: Scratch, history: Array) -> None:
 
 
 @inline
-def passes(m: Model, row: int, categories: Array) -> Any:
-    """Tells whether an item may be shown. This is the one test, on every path."""
+def passes(m: Model, row: int, categories: Array, available: bool) -> Any:
+    """Tells whether an item is in one of the categories, if any, and is as available as asked. It is the one filter."""
     found = not len(categories)
     if not found:  # before the status, which lies in the item's own record and so costs a fetch from memory
         for category in categories_of(m.listings, row):
             for wanted in categories:
                 found |= category == wanted
-    return found and m.items.rows[row].status == AVAILABLE
+    return found and (m.items.rows[row].status == AVAILABLE) == available
 
 
 @view

@@ -70,8 +70,9 @@ def resume(state: State, settings: Settings) -> Learner:
         logger.info("no message has been accepted so far, so all are read again")
         return Learner.empty(settings)
     learner = Learner.restored(loaded, settings)
-    if state.erase_forgotten(learner.model, loaded.manifest):
-        state.saved = None  # it still holds those users, so it must be saved anew and not be published
+    erased, stats = state.erase_forgotten(learner.model, loaded.manifest), learner.model.stats()
+    if erased or (stats.users, stats.items) != (loaded.manifest.users, loaded.manifest.items):  # or limits were lowered
+        state.saved = None  # it still holds those who have gone, so it must be saved anew and not be published
     return learner
 
 

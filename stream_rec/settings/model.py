@@ -39,14 +39,14 @@ class ModelSettings(Section):
     max_users: int | None = Field(None, ge=16, lt=2**63, description="Users kept. Default: what fits the memory limit.")
     max_items: int | None = Field(None, ge=16, lt=2**63, description="Items kept. Default: what fits the memory limit.")
     max_history: int = Field(4096, ge=16, le=32768, description="Clicks kept for one user.")
-    user_days: float = Field(365, gt=0, description="A user with no click for this many days of event time expires.")
-    item_days: float = Field(365, gt=0, description="An item with no click for this many days of event time expires.")
+    user_days: float | None = Field(None, gt=0, description="Days with no click until a user expires. Default: never.")
+    item_days: float | None = Field(None, gt=0, description="Days with no click until an item expires. Default: never.")
 
     @field_validator("user_days", "item_days")
     @classmethod
-    def _keep_finite(cls, days: float) -> float:
-        """A snapshot stores the settings as JSON, which has no infinity."""
-        return min(days, _FOR_EVER_DAYS)
+    def _never_for_infinity(cls, days: float | None) -> float | None:
+        """Reads infinity as never. A snapshot stores the settings as JSON, which has no infinity."""
+        return None if days is None or days >= _FOR_EVER_DAYS else days
 
     @model_validator(mode="after")
     def _refuse_senseless_pairs(self) -> Self:

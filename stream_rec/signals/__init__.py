@@ -19,4 +19,4 @@ class Click(NamedTuple):
     user_weight: Any
     """From 0 to 1: how far this user's click may shape what others see."""
     ticks: Any
-    """What it counts for in the trends: the user weight, and less for a user who clicks often."""
+    """What it counts for in the trends: less for a user who clicks often, or who may be one of a crowd."""

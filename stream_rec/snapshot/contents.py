@@ -106,6 +106,8 @@ def write_snapshot(
             tombstones_id=tombstones_id,
             users=checkpoint.stats.users,
             items=checkpoint.stats.items,
+            evicted={"users": checkpoint.stats.evicted_users, "items": checkpoint.stats.evicted_items},
+            expired={"users": checkpoint.stats.expired_users, "items": checkpoint.stats.expired_items},
             exact_index=index().exact,
             recall=index().recall,
             half_tail_probes=index().half_tail_probes,

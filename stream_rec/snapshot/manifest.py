@@ -101,6 +101,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Equal in two snapshots only if they have forgotten the same users."""
     users: int
     items: int
+    evicted: dict[str, int] = {}
+    expired: dict[str, int] = {}
+    """The `users` and `items` that the model has dropped in its life: at a limit, and for age."""
     exact_index: bool
     recall: float
     half_tail_probes: int = 0

@@ -13,6 +13,7 @@ from stream_rec.store.component import ITEMS, USERS, Column, Component, Growth, 
 from stream_rec.store.model import Layout, Model
 
 SIDES = (USERS, ITEMS)
+USER_SIDE, ITEM_SIDE = range(len(SIDES))
 _GROWTH_FACTOR, _UNLIMITED_GROWTH_FACTOR, _LEAST_SPARE = 16, 4, 1024
 _SLOT_BYTES = 16
 """For each key of a hash index, whose slots are a third to two thirds full."""
@@ -155,4 +156,4 @@ def fits(capacity: Capacity, events: int, changing: bool) -> Any:
         room &= (before_last + step <= gauge.capacity) & (before_last < gauge.most)
         user_bytes += before_last * gauge.user_bytes
         item_bytes += before_last * gauge.item_bytes
-    return room & (user_bytes <= capacity.limits.bytes[0]) & (item_bytes <= capacity.limits.bytes[1])
+    return room & (user_bytes <= capacity.limits.bytes[USER_SIDE]) & (item_bytes <= capacity.limits.bytes[ITEM_SIDE])

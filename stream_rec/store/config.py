@@ -9,11 +9,12 @@ class KernelConfig(Component):
     values: Record = transient(
         {
             **dict.fromkeys(("loss", "sampler"), "i8"),  # numbers in their registries
-            **dict.fromkeys(("negatives", "batch", "max_history", "latest_time"), "i8"),
+            **dict.fromkeys(("negatives", "batch", "max_history", "witness_leeway"), "i8"),
+            "machine_time": "i8",  # as of the present call, in milliseconds
             **dict.fromkeys(("popularity_share", "adaptive_share"), "f8"),
             **dict.fromkeys(("train", "repeats", "rerank"), "?"),
             "corrected": Column("?", initial=True),  # the softmax allows for the sampler; off only to measure that
-            **dict.fromkeys(("absolute", "prior"), "?"),  # as the sampler and the loss declare
+            **dict.fromkeys(("absolute", "prior"), "?"),  # see `Embeddings.state` and `Loss.prior`
             "accumulator_decay": "f4",
         },
         None,

@@ -32,7 +32,7 @@ class Table(Component):
     rows_per_click: ClassVar[int]
     rows_per_change: ClassVar[int]
 
-    state: Record = scalars(count="i8", id_end="i8", added="i8", evicted="i8")
+    state: Record = scalars(count="i8", id_end="i8", added="i8", evicted="i8", expired="i8")
     rows: Array
     id_offsets: Array
     id_bytes: Array

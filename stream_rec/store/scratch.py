@@ -46,12 +46,18 @@ class TopK(Component):
 
 
 @inline
+def _is_worse(item: int, score: Any, other_item: int, other_score: Any) -> Any:
+    """Breaks ties by row, so that the best k are the first k of the best k + 1."""
+    return (score < other_score) | ((score == other_score) & (item > other_item))
+
+
+@inline
 def _sink(top: TopK, size: int, item: int, score: Any) -> None:
     items, scores, at = top.items, top.scores, 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
-        child += child + 1 < size and scores[child + 1] < scores[child]
-        if scores[child] >= score:
+        child += child + 1 < size and _is_worse(items[child + 1], scores[child + 1], items[child], scores[child])
+        if not _is_worse(items[child], scores[child], item, score):
             break
         items[at], scores[at], at = items[child], scores[child], child
     items[at], scores[at] = item, score
@@ -61,10 +67,11 @@ def _sink(top: TopK, size: int, item: int, score: Any) -> None:
 def _push(top: TopK, limit: int, item: int, score: Any) -> None:
     items, scores, at = top.items, top.scores, top.state.count
     if at == limit:
-        _sink(top, limit, item, score)
+        if _is_worse(items[0], scores[0], item, score):
+            _sink(top, limit, item, score)
         return
     top.state.count += 1
-    while at and scores[(at - 1) // 2] > score:
+    while at and _is_worse(item, score, items[(at - 1) // 2], scores[(at - 1) // 2]):
         items[at], scores[at], at = items[(at - 1) // 2], scores[(at - 1) // 2], (at - 1) // 2
     items[at], scores[at] = item, score
 
@@ -72,7 +79,7 @@ def _push(top: TopK, limit: int, item: int, score: Any) -> None:
 @inline
 def offer(top: TopK, limit: int, item: int, score: Any) -> None:
     """Keeps the item if it is among the best `limit` so far."""
-    if top.state.count < limit or score > top.scores[0]:
+    if top.state.count < limit or score >= top.scores[0]:
         _push(top, limit, item, score)
 
 

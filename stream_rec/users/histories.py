@@ -14,6 +14,7 @@ from stream_rec.kernels.simd_math import first_true, lane_numbers, to_float
 from stream_rec.settings.model import ModelSettings
 from stream_rec.store.component import ITEMS, NONE, USERS, Column, Component, Growth, allocate, packed, pool, scalars
 from stream_rec.store.model import Model
+from stream_rec.store.scratch import Scratch
 
 CLICK = {"item": "i4", "weight": "u2", "pause": "u1", "times": "u1"}
 """`weight` and `pause` are codes. `last_items` and `last_pauses` rely on this order."""
@@ -163,18 +164,56 @@ def append(m: Model, user: Record, position: int, item: int, weight: int, pause:
     _put_last(history_of(m.histories, user), position, item, weight, pause)
 
 
+@inline
+def _swap_blocks(one: Record, other: Record) -> None:
+    one.start, other.start = other.start, one.start
+    one.length, other.length = other.length, one.length
+    one.block_size, other.block_size = other.block_size, one.block_size
+
+
+@inline
+def _drop_repeats(earlier: Array, later: Array, marks: Array) -> int:
+    """Takes the items of the later history out of the earlier one, adding up their counts. Counts what is left."""
+    for at in range(len(later)):
+        marks[later[at].item] = at - len(later)
+    kept = pause = 0
+    for at in range(len(earlier)):
+        click = earlier[at]
+        pause = max(pause, click.pause)  # a click that leaves hands its pause on
+        if marks[click.item]:
+            again = later[marks[click.item] + len(later)]
+            again.times, again.weight = min(MOST_TIMES, again.times + click.times), max(again.weight, click.weight)
+        else:
+            earlier[kept] = click
+            earlier[kept].pause, kept, pause = pause, kept + 1, 0
+    for click in later:
+        marks[click.item] = 0
+    return kept
+
+
 @routine
-def merge_histories(m: Model, giver: Record, taker: Record) -> None:
-    """Gives the taker both histories, the one that ended later last."""
-    if giver.last_time < taker.last_time:
-        giver.start, taker.start = taker.start, giver.start
-        giver.length, taker.length = taker.length, giver.length
-        giver.block_size, taker.block_size = taker.block_size, giver.block_size
-    for click in history_of(m.histories, giver):
-        append(m, taker, position_of(history_of(m.histories, taker), click.item), click.item, click.weight, click.pause)
-        last = m.histories.clicks[taker.start + taker.length - 1]
-        last.times = min(MOST_TIMES, last.times + click.times - 1)
-    release(m.histories, giver)
+def merge_histories(m: Model, s: Scratch, giver: Record, taker: Record) -> None:
+    """Gives the taker both histories, the one that ended later last, in time linear in their lengths."""
+    histories = m.histories
+    if giver.length and (giver.last_time < taker.last_time or not taker.length):
+        _swap_blocks(giver, taker)
+    if giver.length:
+        earlier, later = history_of(histories, taker), history_of(histories, giver)
+        kept = _drop_repeats(earlier, later, s.marks.of)
+        added = min(len(later), m.config.values.max_history)
+        surplus = max(0, kept + added - m.config.values.max_history)
+        for at in range(len(earlier)):
+            if at + surplus < kept:
+                earlier[at] = earlier[at + surplus]
+            else:
+                _wipe(earlier[at])
+        taker.length = kept - surplus
+        while taker.length + added > 1 << taker.block_size:
+            _move_to_larger_block(histories, taker)
+        for at in range(added):
+            histories.clicks[taker.start + taker.length + at] = later[len(later) - added + at]
+        taker.length += added
+    release(histories, giver)
 
 
 @inline

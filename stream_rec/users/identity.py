@@ -3,6 +3,7 @@
 A merged id stays as an alias, for its late events: a row that names its owner. A user's aliases form a list.
 """
 
+from time import time as machine_seconds
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,23 @@ import numpy as np
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.store import ids, tombstones
-from stream_rec.store.clock import DAY, is_dated
-from stream_rec.store.component import NONE, USERS, Component, packed, reference, scalars
+from stream_rec.store.clock import DAY, LEEWAY, is_ahead_of_machine, is_dated
+from stream_rec.store.component import NONE, USERS, Component, packed, pool, reference, scalars
 from stream_rec.store.ids import Text
 from stream_rec.store.model import Model
+from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
 from stream_rec.users import histories
 from stream_rec.users.table import user_row
 
+Until = tuple[int, int]
+"""A tombstone's `time` and `certain`."""
+
 MAX_IDS = tombstones.MOST_AT_ONCE
 """A user's own id and aliases. With no limit, walking the list would make merges quadratic."""
-_END_OF_1970 = 365 * DAY
+_UNDATED, _END_OF_1970 = -1, 365 * DAY
+_STRAY = 30 * DAY
+"""A user's latest click is taken for wrongly dated if it is so far ahead of their others and of the stream."""
 
 
 class Identity(Component):
@@ -43,9 +50,10 @@ class Identity(Component):
 
 
 class Forgotten(Tombstones):
-    """The users whose events are refused up to a time."""
+    """The users whose events are refused up to `time`. If that may be a stray date, `certain` is an earlier one."""
 
     name, side = "forgotten", USERS
+    entries: Array = pool({"hash": "u8", "time": "i8", "certain": "i8"}, tombstones.GROWTH)
 
 
 @lean_kernel
@@ -71,8 +79,41 @@ def is_forgotten(m: Model, hashed: Any, time: int) -> Any:
     at = tombstones.find(m.forgotten, hashed)
     if at == NONE:
         return False
-    until = m.forgotten.entries[at].time
-    return time <= until if is_dated(m, time) else until > 0
+    entry = m.forgotten.entries[at]
+    if not is_dated(m, time):
+        return entry.time > 0
+    # An event that is nearer to a stray date than to the stream's is that click again. Any other is a return.
+    midway = (min(max(entry.certain, m.clock.state.present), entry.time) + entry.time) // 2
+    return time <= entry.certain or midway <= time <= entry.time
+
+
+@inline
+def _add_tombstone(m: Model, hashed: Any, until: Until) -> Any:
+    at = tombstones.add(m.forgotten, hashed, until[0])
+    m.forgotten.entries[at].certain = max(m.forgotten.entries[at].certain, until[1])
+    return at
+
+
+@inline
+def _until_of(entry: Record) -> Until:
+    return entry.time, entry.certain
+
+
+@inline
+def _covering(m: Model, row: int, until: Until) -> Until:
+    """Extends a tombstone's times to the user's latest click.
+
+    It goes by the user's own times: other partitions may have run ahead, past clicks that the user made afterwards.
+    """
+    (time, certain), clock = until, m.clock.state
+    if row != NONE:
+        user = m.users.rows[row]
+        # Only others' later clicks can show that the user's last few were all ahead of the stream.
+        ahead = user.credible_time > clock.present + _STRAY and clock.events > user.arrival + 1
+        credible = clock.present if ahead else user.credible_time
+        time, certain = max(time, user.latest_time), max(certain, credible)
+    stray = is_ahead_of_machine(m, time) or time > max(certain, clock.present) + _STRAY
+    return time, certain if stray else time
 
 
 @routine
@@ -81,17 +122,18 @@ def _erase_row(m: Model, row: int) -> Any:
     user = m.users.rows[row]
     histories.release(m.histories, user)
     user.next_alias, user.owner, user.erased = NONE, NONE, 1
-    user.last_time, user.seen_at, user.click_rate, user.arrival = 0, 0, 0, 0
+    user.last_time, user.latest_time, user.credible_time, user.seen_at = 0, 0, 0, 0
+    user.click_rate, user.arrival = 0, 0
     m.identity.state.erased_rows += 1
     return ids.erase(m.users, row)
 
 
 @routine
-def _erase(m: Model, row: int, time: int) -> None:
+def _erase(m: Model, row: int, until: Until) -> None:
     """Wipes a user and all their aliases, and leaves a tombstone for each."""
     while row != NONE:
         following = m.users.rows[row].next_alias
-        tombstones.add(m.forgotten, _erase_row(m, row), time)
+        _add_tombstone(m, _erase_row(m, row), until)
         row = following
 
 
@@ -105,26 +147,33 @@ def _detach(users: Array, alias: int) -> None:
 
 @routine
 def forget(m: Model, name: Text, time: int) -> None:
-    # A missing or wrong date must not let the user's events in again.
-    time, users, clock = time if is_dated(m, time) else 0, m.users.rows, m.clock.state
-    row = owner_of(users, ids.look_up(m.users, name))
-    if time < _END_OF_1970:
-        time = max(time, clock.now, clock.agreed, 0 if row == NONE else users[row].seen_at)
+    """Erases a user, and refuses their events up to `time` or their latest click."""
+    time, clock = time if is_dated(m, time) else 0, m.clock.state
+    row, until = owner_of(m.users.rows, ids.look_up(m.users, name)), (time, time)
+    if time < _END_OF_1970 or is_ahead_of_machine(m, time):  # a missing or wrong date stands for the stream's
+        present = max(clock.present, clock.agreed)
+        until = max(time, present, clock.now), max(present, clock.now if clock.now <= present + LEEWAY else 0)
     if row == NONE:
-        tombstones.add(m.forgotten, ids.hash_of(*name), time)
+        _add_tombstone(m, ids.hash_of(*name), _covering(m, row, until))
     else:
-        # By the user's own times alone: other partitions may have run ahead, past clicks that they made afterwards.
-        _erase(m, row, max(time, users[row].last_time))
+        _erase(m, row, _covering(m, row, until))
 
 
 @lean_kernel
-def _adopt_tombstones(m: Model, hashes: Array, times: Array, is_news: Array) -> bool:
+def _adopt_tombstones(m: Model, hashes: Array, times: Array, certain: Array, is_news: Array) -> bool:
     any_news = False
     for given in range(len(hashes)):
-        at = tombstones.find(m.forgotten, hashes[given])
-        if at == NONE or m.forgotten.entries[at].time < times[given]:
-            is_news[tombstones.add(m.forgotten, hashes[given], times[given])] = any_news = True
+        at, entries = tombstones.find(m.forgotten, hashes[given]), m.forgotten.entries
+        if at == NONE or entries[at].time < times[given] or entries[at].certain < certain[given]:
+            is_news[_add_tombstone(m, hashes[given], (times[given], certain[given]))] = any_news = True
     return any_news
+
+
+def certain_times(times: Array) -> Array:
+    """Gives `certain` for tombstones of format 1, which had none. A time in the future was a stray one."""
+    machine_time = int(machine_seconds() * 1000)
+    certain: Array = np.where(times > machine_time + LEEWAY, machine_time, times)
+    return certain
 
 
 @lean_kernel
@@ -135,14 +184,15 @@ def _erase_newly_forgotten(m: Model, is_news: Array) -> None:
         if 0 <= at < len(is_news) and is_news[at] and not users[row].erased:
             if users[row].owner != NONE:
                 _detach(users, row)  # it may have passed to another user since, so its owner is judged apart
-            _erase(m, row, m.forgotten.entries[at].time)
+            _erase(m, row, _until_of(m.forgotten.entries[at]))
 
 
 def apply_tombstones(m: Model, entries: Array) -> None:
     """Forgets the users whom another model forgot and this one has not."""
     m.capacity.reserve_in(m, m.forgotten, len(entries))
     is_news = np.zeros(len(m.forgotten) + len(entries), bool)
-    if _adopt_tombstones(m, np.array(entries["hash"]), np.array(entries["time"]), is_news):
+    certain = entries["certain"] if "certain" in (entries.dtype.names or ()) else certain_times(entries["time"])
+    if _adopt_tombstones(m, np.array(entries["hash"]), np.array(entries["time"]), np.array(certain), is_news):
         aliases = int(np.count_nonzero(m.users.rows["owner"][: len(m.users)] != NONE))
         m.capacity.reserve_in(m, m.forgotten, min(aliases, int(is_news.sum()) * MAX_IDS))
         _erase_newly_forgotten(m, is_news)
@@ -168,22 +218,35 @@ def _adopt(m: Model, owner: int, alias: int) -> None:
 
 
 @inline
-def _merge_rows(m: Model, giver: Record, taker: Record) -> None:
-    histories.merge_histories(m, giver, taker)
+def _merge_rows(m: Model, s: Scratch, giver: Record, taker: Record) -> None:
+    histories.merge_histories(m, s, giver, taker)
     taker.last_time, taker.click_rate = max(giver.last_time, taker.last_time), max(giver.click_rate, taker.click_rate)
+    taker.latest_time = max(giver.latest_time, taker.latest_time)
+    taker.credible_time = max(giver.credible_time, taker.credible_time)
     taker.seen_at, taker.arrival = max(giver.seen_at, taker.seen_at), max(giver.arrival, taker.arrival)
 
 
+@inline
+def _latest_time(m: Model, name: Text) -> Any:
+    """Gives the time of an id's latest click, or 0."""
+    row = owner_of(m.users.rows, ids.look_up(m.users, name))
+    return 0 if row == NONE else m.users.rows[row].latest_time
+
+
 @routine
-def merge(m: Model, anonymous: Text, user: Text, time: int) -> None:
+def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int) -> None:
+    """Makes an anonymous id an alias of a user, who gets its clicks."""
     users, anonymous_hash, user_hash = m.users.rows, ids.hash_of(*anonymous), ids.hash_of(*user)
+    if m.forgotten.state.count and not (is_dated(m, time) and time >= _END_OF_1970):
+        time = _latest_time(m, anonymous) or _latest_time(m, user) or _UNDATED  # the clicks tell which side of a forget
     if is_forgotten(m, user_hash, time):
         # What the anonymous id did is the forgotten user's doing.
-        row, until = ids.look_up(m.users, anonymous), m.forgotten.entries[tombstones.find(m.forgotten, user_hash)].time
+        row = ids.look_up(m.users, anonymous)
+        until = _until_of(m.forgotten.entries[tombstones.find(m.forgotten, user_hash)])
         if row == NONE:
-            tombstones.add(m.forgotten, anonymous_hash, until)
+            _add_tombstone(m, anonymous_hash, until)
         elif anonymous_hash != user_hash and users[row].owner == NONE and users[row].next_alias == NONE:
-            _erase(m, row, max(until, users[row].last_time))
+            _erase(m, row, _covering(m, row, until))
         return
     if is_forgotten(m, anonymous_hash, time):
         return
@@ -193,7 +256,7 @@ def merge(m: Model, anonymous: Text, user: Text, time: int) -> None:
     if former == owner:
         return
     if former == alias:
-        _merge_rows(m, users[alias], users[owner])
+        _merge_rows(m, s, users[alias], users[owner])
     else:
         _detach(users, alias)  # another user logs in on the same device: the first keeps their history
     _adopt(m, owner, alias)

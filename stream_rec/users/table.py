@@ -6,7 +6,7 @@ from stream_rec.kernels.bundle import Record
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd_math import f32
 from stream_rec.store import ids
-from stream_rec.store.clock import DAY
+from stream_rec.store.clock import DAY, LEEWAY, is_ahead_of_machine
 from stream_rec.store.component import NONE, USERS, packed
 from stream_rec.store.ids import Table, Text
 from stream_rec.store.model import Model
@@ -21,6 +21,8 @@ class Users(Table):
     activity = packed(
         USERS,
         last_time="i8",  # of the click that arrived last
+        latest_time="i8",  # of all the user's clicks
+        credible_time="i8",  # the latest that no stray date can explain
         seen_at="i8",  # the time that expiry goes by
         arrival="f4",  # the count of events at the last click
         click_rate="f4",
@@ -34,8 +36,19 @@ def user_row(m: Model, name: Text) -> Any:
     if row == NONE:
         row = ids.add(m.users, name)
         user, clock = m.users.rows[row], m.clock.state
-        user.owner, user.next_alias, user.seen_at, user.arrival = NONE, NONE, clock.now, clock.events
+        user.owner, user.next_alias, user.arrival = NONE, NONE, clock.events
+        user.seen_at = max(clock.present, clock.agreed)
     return row
+
+
+@inline
+def note_time(m: Model, user: Record, time: int, broker_time: int) -> None:
+    """Records a click's date, for a later forget. One far ahead of the stream is credible only up to the stream's."""
+    now = m.clock.state.now
+    credible = min(broker_time, time if time <= max(now + LEEWAY, user.latest_time) else now)
+    if not is_ahead_of_machine(m, credible):
+        user.credible_time = max(user.credible_time, credible)
+    user.latest_time = max(user.latest_time, time)
 
 
 @inline

@@ -73,8 +73,14 @@ def test_a_value_that_debezium_left_out_neither_describes_an_item_nor_erases_wha
     row = {"id": 7, "title": "Boots", "tags": [95], "description": PLACEHOLDER}
     values = [{"op": "u", "after": row}, {"op": "u", "after": row | left_out}, row | left_out | {"__deleted": "true"}]
     decoded = catalogue(values, categories=["tags", "attributes.colour"])
-    assert outcomes(decoded) == ["accepted", "unavailable_value", "accepted"]
-    assert listings(decoded.events) == [Listing("Boots", ("95",)), None]
+    assert outcomes(decoded) == ["accepted"] * 3
+    kept = Listing(None, ("95",)) if "title" in left_out else Listing("Boots", None)
+    assert listings(decoded.events) == [Listing("Boots", ("95",)), kept, None]
+
+
+def test_an_update_whose_availability_debezium_left_out_is_rejected():
+    decoded = catalogue([{"op": "u", "after": {"id": 7, "stock": PLACEHOLDER}}], available="stock.available")
+    assert outcomes(decoded) == ["unavailable_value"]
 
 
 def test_decimals_and_dates_are_read_from_connects_json():

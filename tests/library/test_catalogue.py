@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from stream_rec import Recommender
-from tests.support.library import DAY, START, clubs, knows_item, names, restarted
+from stream_rec.events import Kind, Listing
+from tests.support.library import DAY, START, clubs, knows_item, names, numbered, restarted
 
 
 def describe_clubs(model):
@@ -28,9 +29,9 @@ def on_any_path(model, item):
         *model.recommend_many([5, "stranger"], 100),
         model.similar("1-1", 100),
         model.trending(100),
-        model.rank([item]),
+        model.rank([item]),  # which lists it, but as unavailable
     ]
-    return any(item in names(answer) for answer in answers)
+    return any(item in names(answer) and item not in answer.unavailable for answer in answers)
 
 
 @pytest.mark.parametrize("index", ["exact", "approximate"])
@@ -106,3 +107,14 @@ def test_the_largest_listings_are_kept_whole():
         model.describe(item % 6, f"{item:4096}", [f"{item}-{number}".ljust(1024) for number in range(256)])
     assert model.titles(range(6)) == [f"{item:4096}" for item in range(6, 12)]
     assert names(model.trending(categories=["11-255".ljust(1024), "0-0".ljust(1024)])) == ["5"]
+
+
+def test_a_listing_keeps_what_it_leaves_out():
+    model = Recommender()
+    model.describe("a", "Kettle", ["kitchen"])
+    model.apply(numbered(Kind.DESCRIBE, "", ["a"], [Listing(None, ("garden",))]))
+    assert model.titles(["a"]) == ["Kettle"] and not model.trending(categories=["kitchen"])
+    model.apply(numbered(Kind.DESCRIBE, "", ["a"], [Listing("Can", None)]))
+    assert model.titles(["a"]) == ["Can"] and names(model.trending(categories=["garden"])) == ["a"]
+    model.apply(numbered(Kind.DESCRIBE, "", ["a", "b"], [Listing(None, None, available=False), Listing(None, None)]))
+    assert model.titles(["a", "b"]) == ["Can", None] and names(model.trending()) == ["b"]

@@ -1,11 +1,26 @@
 """The clock, expiry and bounded memory."""
 
+import logging
+import time
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from stream_rec import Recommender
 from stream_rec.events import Kind, Listing
-from tests.support.library import DAY, START, clubs, knows_item, names, numbered, stored_size
+from stream_rec.settings.model import ModelSettings
+from tests.support.library import (
+    DAY,
+    START,
+    clubs,
+    differing_arrays,
+    knows_item,
+    names,
+    numbered,
+    restarted,
+    stored_size,
+)
 
 HOUR = DAY // 24
 YEAR_2099 = 4_070_908_800_000
@@ -29,7 +44,7 @@ def test_users_and_items_expire_by_age_and_are_counted():
     pass_days(model, 59, 64)
     assert not knows_item(model, "old") and model.history("regular-0") == ["0"]
     assert knows_item(model, "on sale")
-    assert (model.stats().evicted_users, model.stats().evicted_items) == (2, 1)
+    assert (model.stats().expired_users, model.stats().expired_items, model.stats().evicted_users) == (2, 1, 0)
 
 
 @pytest.mark.parametrize("wrong", [0, 1000, -5000, START + 900 * DAY, YEAR_2099])
@@ -41,10 +56,81 @@ def test_one_wrongly_dated_message_is_learnt_and_expires_nothing_and_freezes_not
     model.learn(["odd"] * fan_out, [f"odd-{number}" for number in range(fan_out)], [wrong] * fan_out)
     pass_days(model, day, day + 5)
     assert len(model.history("odd")) == fan_out
-    assert (model.stats().evicted_users, model.stats().evicted_items) == (0, 0)
+    assert (model.stats().expired_users, model.stats().expired_items) == (0, 0)
     model.learn(["ann"], ["a"], [START + (day + 5) * DAY])
     pass_days(model, day + 5, day + 40)
     assert not model.knows_user("ann") and model.knows_user("regular-0")
+
+
+def crowd_of(model, first, users, times):
+    model.learn(first + np.arange(users), np.arange(users) % 30, times + np.arange(users))
+
+
+def test_by_default_nothing_expires():
+    model = Recommender()
+    crowd_of(model, 0, 200, START - 9000 * DAY)
+    crowd_of(model, 200, 200, START)
+    model.learn(range(400, 500), ["live"] * 100, int(time.time() * 1000) + np.arange(100))
+    assert (model.stats().users, model.stats().items) == (500, 31)
+
+
+@pytest.mark.parametrize("ids", [["device"] * 200, range(1000, 1200)], ids=["one device", "a fleet"])
+def test_clocks_ahead_of_the_machine_expire_nothing(ids):
+    model, now = Recommender(user_days=30, item_days=30), int(time.time() * 1000)
+    crowd_of(model, 0, 100, now - 29 * DAY)
+    model.learn(ids, ["odd"] * 200, now + 400 * DAY + np.arange(200))
+    crowd_of(model, 100, 100, now - HOUR)
+    assert (model.stats().expired_users, model.stats().expired_items) == (0, 0)
+
+
+def test_one_device_that_is_ahead_of_an_old_log_expires_nothing():
+    model = Recommender(user_days=30, item_days=30)
+    pass_days(model, 0, 5)
+    model.learn(["device"] * 200, np.arange(200), START + 400 * DAY + np.arange(200))
+    pass_days(model, 5, 6)
+    assert (model.stats().expired_users, model.stats().expired_items) == (0, 0)
+
+
+def test_expiry_follows_the_brokers_time_and_a_later_replay_gives_the_same_bits(monkeypatch):
+    def replay(machine_days):
+        monkeypatch.setattr(time, "time", lambda: (START + machine_days * DAY) / 1000)
+        model = Recommender(user_days=30)
+        for day in (0, 29, 32):
+            batch = numbered(Kind.CLICK, 100 * day + np.arange(100), np.arange(100) % 7)
+            received = START + day * DAY + np.arange(100)
+            model.apply(replace(batch, times=received + 400 * DAY, received=received))
+            assert model.stats().expired_users == (100 if day == 32 else 0)
+        return model
+
+    assert differing_arrays(replay(33), replay(900)) == []
+
+
+@pytest.mark.parametrize("before", [None, 3650])
+def test_a_lowered_setting_applies_at_once_and_is_logged(before, caplog):
+    model = Recommender(user_days=before)
+    model.learn(["ann"], ["old"], [START])
+    pass_days(model, 0, 40)
+    with caplog.at_level(logging.INFO, "stream_rec"):
+        later = restarted(model, ModelSettings(user_days=30, item_days=30))
+    assert not later.knows_user("ann") and not knows_item(later, "old") and later.stats().users == 50
+    assert caplog.messages == ["expired 1 users with no click for 30 days", "expired 1 items with no click for 30 days"]
+
+
+def test_items_in_stock_are_evicted_last_and_the_log_says_so(caplog):
+    model, in_stock = Recommender(max_items=400), [f"stocked-{number}" for number in range(390)]
+    for item in in_stock:
+        model.describe(item)
+    for number in range(500):
+        model.learn([number, number], [f"invented-{number}", f"sold-out-{number}"])
+        model.describe(f"sold-out-{number}", available=False)
+    assert all(knows_item(model, item) for item in in_stock) and model.stats().evicted_items > 900
+    assert [message.partition(":")[0] for message in caplog.messages] == ["the model is full of items"]
+
+
+def test_each_model_keeps_to_the_memory_that_it_is_given():
+    small, large = (Recommender(memory_mb=megabytes).stats() for megabytes in (200, 800))
+    assert large.max_users == pytest.approx(4 * small.max_users, rel=0.01)
+    assert large.max_items == pytest.approx(4 * small.max_items, rel=0.01)
 
 
 def test_late_events_are_learnt_and_do_not_age_their_users():
@@ -54,7 +140,7 @@ def test_late_events_are_learnt_and_do_not_age_their_users():
     model.learn([f"regular-{number}" for number in range(5)], ["late"] * 5, START + np.arange(5))
     assert model.stats().trained >= trained + 5
     pass_days(model, 100, 103)
-    assert model.has_seen("regular-4", "late") and model.stats().evicted_users == 0
+    assert model.has_seen("regular-4", "late") and model.stats().expired_users == 0
 
 
 def test_a_model_from_which_everything_has_expired_learns_on():

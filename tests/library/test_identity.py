@@ -1,5 +1,7 @@
 """Forgetting and merging users."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -153,3 +155,75 @@ def test_a_click_after_a_forget_is_learnt_though_other_users_clicks_have_run_ahe
     model.forget("ann", start + 10)
     model.learn(["ann", "ann"], ["tea", "pot"], [start, start + 20])
     assert model.history("ann") == ["pot"]
+
+
+@pytest.mark.parametrize("present", [START, int(time.time() * 1000) - DAY], ids=["an old log", "live"])
+@pytest.mark.parametrize("strays", [1, 32])
+@pytest.mark.parametrize("whose", ["ann", "another"])
+@pytest.mark.parametrize("dated", [False, True])
+def test_a_stray_future_date_does_not_bar_a_return_and_its_click_stays_out(present, strays, whose, dated):
+    model, stray_times = Recommender(), present + 400 * DAY + np.arange(strays)
+    model.learn([*range(40), "ann"], ["a"] * 41, present + np.arange(41))
+    model.learn([whose] * strays, np.arange(strays), stray_times)
+    if whose == "ann":
+        model.learn(range(3), ["b"] * 3, present + 50 + np.arange(3))
+    model.forget("ann", present + 100 if dated else None)
+    model = restarted(model)
+    model.learn(["ann"], ["a"], [present + 40])
+    if whose == "ann":
+        model.learn(["ann"] * strays, np.arange(strays), stray_times)
+    assert not model.knows_user("ann")
+    model.learn(["ann"], ["back"], [present + 60_000])
+    assert model.history("ann") == ["back"]
+
+
+def test_a_forget_dated_in_the_future_does_not_bar_a_return():
+    model, present = Recommender(), int(time.time() * 1000) - DAY
+    model.learn(["bob", "eve", "ann"], ["a"] * 3, present + np.arange(3))
+    model.forget("ann", present + 400 * DAY)
+    model.learn(["ann", "ann"], ["a", "back"], [present + 2, present + 60_000])
+    assert model.history("ann") == ["back"]
+
+
+def test_a_second_forget_reaches_an_older_model_though_a_stray_date_is_later():
+    model = Recommender()
+    model.learn(["bob", "ann", "ann"], ["a", "a", "b"], [START, START + 1, START + 400 * DAY])
+    model.forget("ann", START + 10)
+    model.learn(["ann"], ["back"], [START + DAY])
+    older = restarted(model)
+    assert older.history("ann") == ["back"]
+    model.forget("ann", START + 2 * DAY)
+    older.bury(model.tombstones())
+    assert not older.knows_user("ann")
+
+
+@pytest.mark.parametrize("dated", [None, START])
+@pytest.mark.parametrize("step", [1000, DAY, 100 * DAY])
+def test_a_forget_covers_the_latest_click_whichever_arrived_last(dated, step):
+    model, times = Recommender(), START + step * np.array([3, 2, 1, 0])
+    model.learn(["ann"] * 4, range(4), times)
+    model.forget("ann", dated)
+    model.learn(["ann"] * 4, range(4), times)
+    assert not model.knows_user("ann")
+
+
+@pytest.mark.parametrize("returned_as", [[ANN, "tablet"], ["tablet"], [ANN], [ANN, PHONE]])
+def test_an_undated_merge_keeps_a_returned_users_new_clicks(model, returned_as):
+    device = PHONE if PHONE in returned_as else "tablet"
+    model.forget(ANN, START + 9)
+    model.learn(returned_as, returned_as, START + DAY + np.arange(len(returned_as)))
+    model.merge(device, ANN)
+    assert model.history(ANN) == model.history(device) == returned_as
+
+
+def test_merged_histories_are_the_two_in_order_with_each_item_at_its_last_click():
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        model = Recommender(max_history=32, blend=False)
+        clicks = [random.integers(0, 50, random.choice([0, 1, 5, 60])).tolist() for _ in range(2)]
+        order = random.permutation(["ann", "visitor"]).tolist()
+        for number, (user, items) in enumerate(zip(order, clicks, strict=True)):
+            model.learn([user] * len(items), items, [START + number] * len(items))
+        both = model.history(order[0]) + model.history(order[1])
+        model.merge("visitor", "ann")
+        assert model.history("ann") == list(dict.fromkeys(reversed(both)))[:32][::-1]

@@ -8,6 +8,7 @@ import pytest
 
 from stream_rec import InputError, Recommender
 from stream_rec.events import Kind, Listing
+from stream_rec.events.missing import NO_IDS
 from tests.support.library import START, Event, batch_of, clubs, differing_arrays, names
 
 NUMBERS = [(number * 7) % 23 - 3 for number in range(100)]
@@ -232,3 +233,13 @@ def test_a_bad_argument_is_named_and_changes_nothing(method, arguments, message)
 def test_a_bad_option_is_named(options, message):
     with pytest.raises(InputError, match=message):
         Recommender(**options)
+
+
+@pytest.mark.parametrize("word", NO_IDS)
+def test_what_is_no_id_to_a_source_is_none_here_and_a_near_miss_is_one(word):
+    model = Recommender()
+    for padding in ([], ["u"] * 50):
+        with pytest.raises(InputError, match="missing"):
+            model.learn([*padding, word], ["a"] * (len(padding) + 1))
+    model.learn([word + "x", word[:-1] + "x"], ["a", "a"])
+    assert model.stats().events == 2

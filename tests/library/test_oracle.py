@@ -17,8 +17,7 @@ class Oracle:
     def __init__(self, max_history):
         self.max_history = max_history
         self.histories, self.owners, self.listings, self.forgotten = {}, {}, {}, {}
-        self.last_time, self.seen_at, self.hidden, self.times = {}, {}, set(), []
-        self.now = self.clock = 0
+        self.last_time, self.latest, self.hidden = {}, {}, set()
 
     def apply(self, event):
         if event.kind == Kind.CLICK:
@@ -36,7 +35,7 @@ class Oracle:
 
     def owner(self, user):
         if user not in self.owners:
-            self.owners[user], self.histories[user], self.last_time[user], self.seen_at[user] = user, [], 0, self.now
+            self.owners[user], self.histories[user], self.last_time[user], self.latest[user] = user, [], 0, 0
         return self.owners[user]
 
     def ids_of(self, user):
@@ -52,14 +51,10 @@ class Oracle:
         user = self.owner(user)
         self.listings.setdefault(item, Listing(available=item not in self.hidden))
         self.remember(user, [item])
-        if time != self.last_time[user]:
-            self.times.append(time)
-            self.now = sorted((self.times[:1] * 2 + self.times[-3:])[-3:])[1]
-            self.clock = max(self.clock, min(self.times[-16:])) if len(self.times) % 16 == 0 else self.clock
-        self.last_time[user], self.seen_at[user] = time, max(time, self.now, self.clock)
+        self.last_time[user], self.latest[user] = time, max(time, self.latest[user])
 
     def forget(self, user, time):
-        until = max(time, self.last_time[user]) if user in self.owners else time
+        until = max(time, self.latest[user]) if user in self.owners else time
         for name in self.ids_of(user) or [user]:
             self.forgotten[name] = max(until, self.forgotten.get(name, 0))
             self.owners.pop(name, None)
@@ -73,7 +68,7 @@ class Oracle:
                 first, second = (self.histories[name] for name in sorted([user, anonymous], key=self.last_time.get))
                 self.histories[user] = first
                 self.remember(user, second)
-                for times in (self.last_time, self.seen_at):
+                for times in (self.last_time, self.latest):
                     times[user] = max(times[user], times[anonymous])
             self.owners |= dict.fromkeys([anonymous, *self.ids_of(anonymous)], user)
 
@@ -130,8 +125,9 @@ def check_a_query(model, oracle, draw):
         assert all(abs(score) < 1000 for score in scores)
     assert personal.personal == bool(history or oracle.listings.keys() & set(recent))
     candidates = some_items(30)
-    unknown = set(candidates) - oracle.listings.keys() - oracle.hidden
-    assert set(names(model.rank(candidates, user))) == oracle.eligible((), allow=candidates) | unknown
+    unknown, ranked = set(candidates) - oracle.listings.keys() - oracle.hidden, model.rank(candidates, user)
+    assert sorted(names(ranked)) == sorted(set(candidates))
+    assert set(candidates) - set(ranked.unavailable) == oracle.eligible((), allow=candidates) | unknown
 
 
 def check_contents(model, oracle):
@@ -160,12 +156,10 @@ def test_a_random_stream_gives_the_oracles_histories_and_eligible_items(seed, op
     for event in mixed_events(seed, 1500):
         model.forget("nobody", START)  # any eviction that is due happens now, apart from the event
         stats = model.stats()
-        if (stats.evicted_users, stats.evicted_items) != evicted:
-            assert oracle.follow_evictions(model) == (
-                stats.evicted_users - evicted[0],
-                stats.evicted_items - evicted[1],
-            )
-            evicted = stats.evicted_users, stats.evicted_items
+        gone = stats.evicted_users + stats.expired_users, stats.evicted_items + stats.expired_items
+        if gone != evicted:
+            assert oracle.follow_evictions(model) == (gone[0] - evicted[0], gone[1] - evicted[1])
+            evicted = gone
         model.apply(batch_of([event]))
         oracle.apply(event)
         if draw.random() < 0.05:

@@ -65,11 +65,11 @@ def test_recent_clicks_follow_the_users_history_and_are_not_stored():
 
 def test_an_unknown_user_or_item_gets_what_is_trending():
     model = clubs(Recommender())
-    model.learn(range(5000, 5200), ["hit"] * 200)
+    model.learn(range(200), ["hit"] * 200)
     answers = model.recommend("stranger"), model.recommend(), model.recommend(recent=["new"]), model.similar("new")
     assert all(answer == model.trending() and not answer.personal for answer in answers)
     assert model.trending()[0].item == "hit"
-    assert "hit" not in names(model.trending(user=5000))
+    assert "hit" not in names(model.trending(user=0))
 
 
 def test_queries_for_unknown_ids_store_nothing():
@@ -231,3 +231,35 @@ def test_threads_that_query_during_learning_get_sound_answers_and_change_nothing
         learning.result()
     undisturbed.apply(stream)
     assert differing_arrays(model, undisturbed) == []
+
+
+@pytest.mark.parametrize("index", ["exact", "approximate"])
+@pytest.mark.parametrize("filters", [{}, {"categories": ["even"]}, {"allow": range(1500)}, {"long_tail": 0.5}])
+def test_a_list_is_the_start_of_every_longer_one(index, filters):
+    model, random = Recommender(index=index), np.random.default_rng(0)
+    for item in range(1500):  # those never clicked tie with each other
+        model.describe(item, categories=["odd" if item % 2 else "even"])
+    model.learn(random.integers(0, 2000, 20_000), random.zipf(1.2, 20_000) % 1200, 60 * np.arange(20_000) + 10**9)
+    longest = model.recommend_many(range(30), k=1000, **filters)
+    for answer in longest:
+        assert len(set(names(answer))) == len(answer) > 700
+        assert (np.diff([score for _, score in answer]) <= 0).all()
+    for k in (1, 10, 20, 21, 60, 100, 201):
+        assert model.recommend_many(range(30), k=k, **filters) == [answer[:k] for answer in longest]
+    assert model.trending(7, **filters) == model.trending(300, **filters)[:7]
+    assert model.similar(1, 7, **filters) == model.similar(1, 300, **filters)[:7]
+
+
+def test_rank_gives_every_candidate_with_the_unavailable_last_and_named():
+    model = Recommender()
+    model.learn(range(6), ["a", "a", "b", "sold", "sold", "gone"])
+    model.describe("sold", categories=["x"], available=False)
+    model.remove("gone")
+    candidates = ["sold", "new", "gone", "b", "a"]
+    answer = model.rank(candidates)
+    assert names(answer) == ["a", "b", "new", "sold", "gone"] and answer.unavailable == ("sold", "gone")
+    assert (np.diff([score for _, score in answer]) <= 0).all()
+    assert (model.rank(candidates, k=4).unavailable, model.rank(candidates, k=3).unavailable) == (("sold",), ())
+    assert names(model.rank(candidates, categories=["x"])) == ["sold"]
+    assert model.rank(candidates, deny=["sold"]).unavailable == ("gone",)
+    assert model.recommend(allow=candidates).unavailable == () and len(model.recommend(allow=candidates)) == 2

@@ -2,8 +2,10 @@
 
 import random
 import sys
-from itertools import pairwise
+from dataclasses import replace
+from itertools import pairwise, product
 
+import numpy as np
 import pytest
 
 from stream_rec import InputError, Recommender
@@ -64,7 +66,8 @@ def test_one_call_an_event_gives_the_state_of_one_batch(options):
             model.describe(item, listing.title, listing.categories, listing.available)
         else:
             model.remove(item)
-    assert model.stats().evicted_users and model.stats().evicted_items
+    stats = model.stats()
+    assert stats.evicted_users + stats.expired_users and stats.evicted_items + stats.expired_items
     assert differing_arrays(model, fed(STREAM[:3000], **options)) == []
 
 
@@ -125,12 +128,51 @@ def test_a_state_that_kernels_could_not_safely_write_to_is_refused():
             Recommender.restore(state)
 
 
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("items.id_offsets", lambda array: array.astype(np.int32), "int32"),
+        ("recent.window", lambda array: array.astype(">i4"), ">i4"),
+        ("recent.window", lambda array: array[:100], "has 100 elements"),
+        ("recent.window", lambda array: array.reshape(2, -1), "of shape"),
+        ("covisits.rows", lambda array: array[:3], "has 3 elements"),
+        ("covisits.rows", lambda array: array[["items", "next"]], "lacks the column 'near'"),
+        ("embeddings.contexts", lambda array: array.view([("context", "f4", 32)]), "of shape"),
+        ("reranker.weights", lambda array: array[:16], "has 16 elements"),
+        ("users.rows", lambda array: array.tolist(), "must be a numpy array"),
+    ],
+)
+def test_an_array_of_the_wrong_type_or_length_is_refused_by_name(name, change, message):
+    state = fed(STREAM[:100]).export()
+    state.arrays[name] = change(state.arrays[name])
+    with pytest.raises(InputError, match=message) as refusal:
+        Recommender.restore(state)
+    assert name in str(refusal.value)
+
+
+def test_lent_arrays_are_read_only_and_the_model_learns_on():
+    model = fed(STREAM[:100])
+    assert not any(array.flags.writeable for array in model.lend().arrays.values())
+    model.apply(STREAM[100:200])
+    assert differing_arrays(model, fed(STREAM[:200])) == []
+
+
+@pytest.mark.parametrize("kind", [5, 255, 256, -1, 0.5])
+def test_an_event_of_an_unknown_kind_is_refused_and_changes_nothing(kind):
+    model = fed(STREAM[:100])
+    with pytest.raises(InputError, match="unknown kind"):
+        model.apply(replace(STREAM[100:102], kinds=np.array([0, kind])))
+    assert differing_arrays(model, fed(STREAM[:100])) == []
+
+
 def test_other_settings_may_change_at_every_restart():
     model = fed(STREAM[:6000])
     for number, options in enumerate([TIGHT | {"adaptive_share": 0}, {"negatives": 3}, {"negatives": 200}, TIGHT]):
         model = restarted(model, ModelSettings(**options))
         model.apply(STREAM[6000 + 1001 * number :][:1001])
     assert model.stats().items <= TIGHT["max_items"] and model.export().finite()
+    for item in product(range(4), range(20)):  # or the items in stock would leave these no room
+        model.describe("{}-{}".format(*item))
     assert all(item.startswith("2-") for item in names(clubs(model).recommend(recent=["2-0", "2-1"], k=5)))
 
 

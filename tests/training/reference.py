@@ -35,7 +35,7 @@ def _offsets(rig):
 
 
 def _trained_on(rig, products):
-    return np.abs(products) if rig.model.settings.sampler == "kernel" else products
+    return np.abs(products) if rig.m.config.values["absolute"] else products
 
 
 def scores(rig, click):

@@ -59,12 +59,13 @@ class Step:
 
 
 class Rig:
-    def __init__(self, stream=None, *, spread=0.35, **options):
+    def __init__(self, stream=None, *, spread=0.35, absolute=False, **options):
         """Each click of the stream is by another user, so it makes trends and windows, and trains nothing."""
         self.stream = np.append(np.arange(60), long_tailed(2000, 60)) if stream is None else stream
         self.model = Recommender(blend=False, **options)
         self.model.learn(np.arange(len(self.stream)), self.stream)
         self.m = m = self.model._model
+        m.config.values["absolute"] = absolute
         self.size, self.random = len(m.items), np.random.default_rng(1)
         self.items = m.items.rows[: self.size]
         shape = self.items["vector"].shape

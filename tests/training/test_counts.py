@@ -77,6 +77,7 @@ def covisits_after(visits, items):
         exact[item][other] += after, near
 
     for user, (clicked, pauses) in enumerate(visits):
+        model._model.crowds.state["fresh_share"] = 1  # so that each click counts in full
         model.learn([user] * len(clicked), clicked, np.cumsum(pauses * MINUTE).astype("datetime64[ms]"))
         for at, item in enumerate(clicked):
             for back in range(min(at, covisits.PAIRED_CLICKS)):

@@ -16,6 +16,7 @@ SAMPLED = [
     *({"loss": loss, "sampler": name} for loss in ("bpr", "logistic") for name in ("mixed", "in-batch")),
     *({"negatives": count} for count in (4, 44)),
     {"repeats": True},
+    {"sampler": "kernel", "absolute": True},
 ]
 METHODS = [*SAMPLED, {"loss": "full-softmax"}]
 

@@ -76,3 +76,13 @@ def test_a_cache_filled_ahead_loads_from_a_read_only_folder_and_a_stale_one_is_p
     assert run(package, UNPRIVILEGED, NUMBA_CACHE_DIR=cache) == "11 loaded"
     (package / "constants.py").write_text("STEP = 2\n")
     assert run(package, UNPRIVILEGED, NUMBA_CACHE_DIR=cache) == "12 compiled"
+
+
+def test_a_cache_that_names_a_module_which_has_gone_is_passed_over(package):
+    (package / "old.py").write_text("from typing import NamedTuple\nclass Pair(NamedTuple):\n    x: int\n")
+    kernel = "from stream_rec.kernels.jit import lean_kernel\n@lean_kernel\ndef run(x): return x[0] + 1\n"
+    (package / "caller.py").write_text(kernel)
+    call = "import stream_rec.caller as c; k = c.run; c.run = lambda x: k({}); c.run.stats = k.stats; "
+    assert run(package, "from stream_rec.old import Pair; " + call.format("Pair(x)")) == "11 compiled"
+    (package / "old.py").unlink()
+    assert run(package, call.format("(x,)")) == "11 compiled"

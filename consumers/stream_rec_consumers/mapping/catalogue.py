@@ -49,10 +49,12 @@ class CatalogueMapper(Mapper):
         # A tombstone has only a key: the id itself, or an object that holds it under the value's name for it.
         keys = dict.fromkeys([*((KEY, path[-1]) for path in self.paths["item"] if isinstance(path[-1], str)), (KEY,)])
         self.paths["item"] += [*before, *chain(*map(readings_of, keys))]
-        described = [path for name in ("title", "categories", "available") for path in self.paths[name]]
-        columns = {path[:at] for path in described for at in range(1, len(path))}
-        self._json_columns = columns - {root[:at] for root in roots_of(mapping) for at in range(len(root) + 1)}
-        """The values that those paths go into, which Debezium may leave out as a whole."""
+        roots = {root[:at] for root in roots_of(mapping) for at in range(len(root) + 1)}
+        self._json_columns = {
+            name: {path[:at] for path in self.paths[name] for at in range(1, len(path))} - roots
+            for name in ("title", "categories", "available")
+        }
+        """The values that each field's paths go into, which Debezium may leave out as a whole."""
         self.paths["categories"] = [
             path if isinstance(path[-1], Each) else (*path, Each()) for path in self.paths["categories"]
         ]
@@ -83,10 +85,14 @@ class CatalogueMapper(Mapper):
     def _listings(self, records: Records, wanted: Mask) -> dict[int, bytes]:
         titles, availability = (records.find(name, wanted).first().text() for name in ("title", "available"))
         categories = joined(records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"])
-        columns = [records.find_at([path], wanted, NO_IDS).text() for path in self._json_columns]
-        # An item's metadata is replaced as a whole, so one that lacks a value would erase what is known.
-        for found in (titles, availability, categories, *columns):
-            settle(records.outcomes, with_placeholder(found), Outcome.UNAVAILABLE_VALUE)
+
+        def left_out(name: str, found: Found) -> Rows:
+            columns = (records.find_at([path], wanted, NO_IDS).text() for path in self._json_columns[name])
+            return np.concatenate([with_placeholder(each) for each in (found, *columns)])
+
+        # A change log leaves out a long value that has not changed. The model then keeps the one that it has.
+        same_title, same_categories = set(left_out("title", titles)), set(left_out("categories", categories))
+        settle(records.outcomes, left_out("available", availability), Outcome.UNAVAILABLE_VALUE)
 
         title_of, availability_of = _by_row(titles), _by_row(availability)
         categories_of = _split(categories, self.mapping.category_separator)
@@ -97,7 +103,11 @@ class CatalogueMapper(Mapper):
                 records.outcomes[row] = Outcome.BAD_LISTING
                 continue
             title = title_of.get(row, "").replace(CONTAINER, "")[:MAX_TITLE_CHARACTERS]
-            listings[row] = msgspec.json.encode(Listing(title, tuple(names), available))
+            listings[row] = msgspec.json.encode(
+                Listing(
+                    None if row in same_title else title, None if row in same_categories else tuple(names), available
+                )
+            )
         return listings
 
 

@@ -2,6 +2,7 @@
 
 A node of a binary tree holds the Gramian G of the items below it, whose mass is alpha phi' G phi + their number.
 A leaf holds LEAF items. The tree and its copy of the vectors are as of the last refresh, so q is exact.
+The paper also scores by |<phi, V_j>|. We do not: opposite items would score alike, and the correction by q suffices.
 """
 
 from typing import Any
@@ -82,4 +83,4 @@ def refresh(m: Model) -> None:
     m.kernel.vectors = vectors.reshape(-1).view(m.kernel.vectors.dtype)
 
 
-SAMPLER = Sampler("kernel", draw, refresh, lambda settings: 1, absolute=True, costly=True, components=(GramianTree,))
+SAMPLER = Sampler("kernel", draw, refresh, lambda settings: 1, costly=True, components=(GramianTree,))

@@ -25,8 +25,6 @@ class Sampler(NamedTuple):
     """How many examples share their negatives."""
     shares: Callable[[ModelSettings], tuple[float, float]] = lambda settings: (0, 0)
     """Of the popularity and the adaptive draws, where it draws a mixture. The rest are uniform."""
-    absolute: bool = False
-    """Whether the model scores by |<phi, V>|, which no inner-product index can search."""
     exhaustive: bool = False
     """Whether every item takes a slot."""
     costly: bool = False

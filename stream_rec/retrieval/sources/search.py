@@ -16,9 +16,9 @@ from stream_rec.store.component import NONE
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import MAX_CANDIDATES, Scratch
 
-SCAN, MEMBERS, FIRST_PROPOSED, PROPOSED, ALLOWED = range(5)
+SCAN, MEMBERS, FIRST_PROPOSED, PROPOSED, ALLOWED, ALLOWED_UNAVAILABLE = range(6)
 """What is searched: the whole catalogue, the categories' items, an index's first or last proposals, or the caller's
-list, beside which no other item may be listed."""
+list, beside which no other item may be listed: its available items, or its others."""
 _ROWS_AHEAD = 8
 _SHORTLIST_MARGIN = 18
 
@@ -91,7 +91,7 @@ def _search_proposals(m: Model, s: Scratch, limit: int, search: Search) -> None:
     count, marks = len(search.rows) + hot.JUST_LISTED + hot.contenders(m), s.marks.of
     for index in range(count - 1, -1, -1):
         row = _proposal(m, search.rows, index)
-        if row != NONE and not marks[row] and passes(m, row, search.categories):
+        if row != NONE and not marks[row] and passes(m, row, search.categories, True):
             marks[row] = OFFERED
             _consider(m, s, row, limit, search.popularity)
     for index in range(count):
@@ -105,7 +105,7 @@ def _count_passing(m: Model, s: Scratch, search: Search) -> int:
         prefetch(m.items.rows, row)
     count = 0
     for row in search.rows:
-        count += 0 <= row < m.items.state.count and not s.marks.of[row] and passes(m, row, search.categories)
+        count += 0 <= row < m.items.state.count and not s.marks.of[row] and passes(m, row, search.categories, True)
     return count
 
 
@@ -139,7 +139,7 @@ def _shortlist(m: Model, s: Scratch, search: Search) -> int:
 @routine
 def _propose(m: Model, s: Scratch, history: Array, search: Search) -> None:
     state = s.query.state
-    if search.among == ALLOWED:
+    if search.among >= ALLOWED:
         for item in search.rows:
             if item != NONE:
                 enter(m, s, item)
