@@ -51,21 +51,21 @@ def rows() -> Iterator[Row]:
     for name, method in SAMPLERS.items():
         yield f"{name}: hit rate (CPU time against mixed)", partial(_hit_rate_and_cost, method)
     blended = DEFAULT._replace(blend=True)
-    yield "mixed, with the blend: hit rate (CPU time against mixed)", partial(_hit_rate_and_cost, blended)
-    for name, method in [*((name, SAMPLERS[name]) for name in UNCORRECTED), ("mixed, with the blend", blended)]:
+    yield "mixed, with the reranker: hit rate (CPU time against mixed)", partial(_hit_rate_and_cost, blended)
+    for name, method in [*((name, SAMPLERS[name]) for name in UNCORRECTED), ("mixed, with the reranker", blended)]:
         yield f"gain from the correction: {name}", partial(_gain, method, method._replace(corrected=False))
     yield "full softmax: hit rate", partial(_hit_rate, FULL)
     for name in ("mixed", "uniform"):
         for count in NEGATIVES:
             yield f"{count} {name} over full softmax", partial(_gain, SAMPLERS[name]._replace(negatives=count), FULL)
-    for blend, suffix in ((False, ""), (True, ", with the blend")):
+    for blend, suffix in ((False, ""), (True, ", with the reranker")):
         pair = (MIXTURES[name]._replace(negatives=4, blend=blend) for name in ("adaptive + uniform", "uniform"))
         yield f"2 adaptive + 2 uniform over 4 uniform{suffix}", partial(_gain, *pair)
     for name in ("popularity", "popularity + uniform"):
         yield f"mixed over {name}, 16 negatives each", partial(_gain, DEFAULT, MIXTURES[name])
         yield f"mixed over {name}, equal CPU time", partial(_gain_at_equal_cost, DEFAULT, MIXTURES[name])
     without = MIXTURES["popularity + uniform"]._replace(blend=True)
-    yield "mixed over popularity + uniform, 16 negatives each, with the blend", partial(_gain, blended, without)
+    yield "mixed over popularity + uniform, 16 negatives each, with the reranker", partial(_gain, blended, without)
 
 
 def report(trials: list[Trial], folder: Path) -> None:

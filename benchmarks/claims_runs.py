@@ -23,7 +23,7 @@ TIMINGS, TIMING_SECONDS = 5, 1.5
 
 
 class Method(NamedTuple):
-    """Settings of the model, but for `corrected`. The blend is off, so that the embeddings alone are judged."""
+    """Settings of the model, but for `corrected`. The reranker is off, so that the embeddings alone are judged."""
 
     loss: str = "softmax"
     sampler: str = "mixed"

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stream_rec.errors import InputError
-from stream_rec.inspection import InspectedSource
 from stream_rec.settings.paths import Path
 from stream_rec.settings.source import RegistrySettings, SourceSettings
+from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, SAMPLE_BYTES, SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMessage
 from stream_rec_consumers.fields.values import Rows, Values

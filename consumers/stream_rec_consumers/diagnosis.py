@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from stream_rec.inspection import Diagnosis
 from stream_rec.process.logs import printable
+from stream_rec.source.inspection import Diagnosis
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.outcomes import Decoded, Outcome
 from stream_rec_consumers.suggestions.guess import Guess

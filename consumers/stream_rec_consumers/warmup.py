@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.paths import Each
+from stream_rec.source.dedupe import Deduplicator
 from stream_rec_consumers.fields.json_spans import JsonValues
 from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.fields.search import find

@@ -26,7 +26,7 @@ def command(state: str, verify: bool | None, as_json: bool, settings: "Settings"
     from stream_rec.snapshot.errors import NoSnapshotError
     from stream_rec.snapshot.files import verified
     from stream_rec.snapshot.folder import Folder
-    from stream_rec.snapshot.store import open_store
+    from stream_rec.snapshot.locations import open_store
 
     store = open_store(state, settings.snapshot.s3)
     checking = isinstance(store, Folder) if verify is None else verify

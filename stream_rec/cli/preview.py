@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from stream_rec.events import NO_TIME, EventBatch, Kind
-from stream_rec.events.dedupe import Deduplicator
-from stream_rec.inspection import InspectedSource, Suggestion
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Delivery, Reading, open_source
+from stream_rec.source.dedupe import Deduplicator
+from stream_rec.source.inspection import InspectedSource, Suggestion
 
 _EVENTS_SHOWN = 10
 _EVENTS_OF_A_ROLE = 3

@@ -28,7 +28,7 @@ def _on_snapshot(handler: Handler) -> Handler:
     @wraps(handler)
     def open_then_handle(state: str, settings: "Settings", **arguments: Any) -> None:
         from stream_rec.settings.loading import overlaid
-        from stream_rec.snapshot.store import open_store
+        from stream_rec.snapshot.locations import open_store
         from stream_rec.snapshot.watcher import Watcher
 
         watcher = Watcher(open_store(state, settings.snapshot.s3))

@@ -58,14 +58,14 @@ class Demo(Sidecar):
         self.stop()
 
     def _warm_up(self) -> None:
-        while not self._latest_users and (piece := next(self._traffic.lesson, None)) and self._produce(piece, 0):
+        while not self._latest_users and (piece := next(self._traffic.warm_up, None)) and self._produce(piece, 0):
             pass
         if self._wait_until(self._all_is_learnt):
             self.scorer.time_share = _SCORING_SHARE
 
     def _teach(self) -> None:
         began = due = shown = time.monotonic()
-        for piece in self._traffic.lesson:
+        for piece in self._traffic.warm_up:
             doublings = min((due - began) / _DOUBLING_SECONDS, math.log2(_TOP_RATE / _FIRST_RATE))
             due += len(piece) / (_FIRST_RATE * 2**doublings)
             if not self._produce(piece, due):

@@ -13,7 +13,7 @@ from stream_rec.settings.source import SourceSettings
 from stream_rec.simulator import Shop
 
 _ROWS_A_PIECE = 200
-_SHOP_LESSON = 200_000
+_SHOP_WARM_UP = 200_000
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Traffic:
     """Both parts come in small pieces."""
 
     name: str
-    lesson: Iterator[EventBatch]
+    warm_up: Iterator[EventBatch]
     """Learnt at a rising pace before recommendations are shown."""
     afterwards: Iterator[EventBatch]
 
@@ -33,8 +33,8 @@ class Traffic:
             # They happen now, so Kafka's timestamp is their time.
             return replace(shop.clicks(_ROWS_A_PIECE), times=np.full(_ROWS_A_PIECE, NO_TIME))
 
-        lesson = chain(_pieces(shop.catalogue()), map(clicks, range(_SHOP_LESSON // _ROWS_A_PIECE)))
-        return cls("a simulated shop", lesson, map(clicks, count()))
+        warm_up = chain(_pieces(shop.catalogue()), map(clicks, range(_SHOP_WARM_UP // _ROWS_A_PIECE)))
+        return cls("a simulated shop", warm_up, map(clicks, count()))
 
     @classmethod
     def of_file(cls, path: str, settings: SourceSettings) -> Self:

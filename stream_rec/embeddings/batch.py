@@ -72,7 +72,7 @@ class Training(Component):
                 self.state["refresh_due"] = 0
 
 
-class Batch(Component):
+class MiniBatch(Component):
     """The scratch space of a training step. Most arrays have an element for each slot."""
 
     name = "batch"
@@ -104,13 +104,13 @@ class Batch(Component):
 
 
 @view
-def gradients_of(batch: Batch, example: int) -> Array:
+def gradients_of(batch: MiniBatch, example: int) -> Array:
     """Gives an example's row of slots: first their scores, and then dL/d<phi, V_j>."""
     return batch.gradients[example * len(batch.items) :]
 
 
 @inline
-def read_trends(m: Model, batch: Batch, slots: int) -> int:
+def read_trends(m: Model, batch: MiniBatch, slots: int) -> int:
     """Fills `offsets` with the drawn items' trends, and gives the number of slots back."""
     for slot in range(slots):
         batch.offsets[slot] = trend_of(m.trend.state, m.items.rows[batch.items[slot]])

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from stream_rec.embeddings.batch import NEGATIVE_KINDS, WATCH_EVERY, Batch
+from stream_rec.embeddings.batch import NEGATIVE_KINDS, WATCH_EVERY, MiniBatch
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import load
@@ -20,7 +20,7 @@ def _rate(m: Model) -> Any:
 
 
 @routine
-def watch_negatives(m: Model, batch: Batch, slots: int, by_smeans: Array) -> None:
+def watch_negatives(m: Model, batch: MiniBatch, slots: int, by_smeans: Array) -> None:
     """Updates the gradient's size by kind of negative, and the effective sample size (sum g)^2 / sum g^2."""
     means, whole, squares = m.training.state, f32(0), f32(0)
     for kind in range(KINDS):
@@ -35,7 +35,7 @@ def watch_negatives(m: Model, batch: Batch, slots: int, by_smeans: Array) -> Non
 
 
 @routine
-def watch_example(m: Model, batch: Batch, loss: Any) -> None:
+def watch_example(m: Model, batch: MiniBatch, loss: Any) -> None:
     means, phi, vector = (
         m.training.state,
         load(batch.embedded[0].vector),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.embeddings import encoder, health
-from stream_rec.embeddings.batch import CONTEXT, MASKED, WATCH_EVERY, Batch, gradients_of
+from stream_rec.embeddings.batch import CONTEXT, MASKED, WATCH_EVERY, MiniBatch, gradients_of
 from stream_rec.embeddings.losses import LOSSES
 from stream_rec.embeddings.losses.loss import FORGETFUL_DECAY
 from stream_rec.embeddings.samplers import SAMPLERS
@@ -44,7 +44,7 @@ _item_penalty = one_of([loss.item_penalty for loss in LOSSES])
 
 
 @inline
-def _fill_slots(m: Model, batch: Batch) -> Any:
+def _fill_slots(m: Model, batch: MiniBatch) -> Any:
     """Embeds the contexts and draws the negatives. Gives the number of slots."""
     for example in range(m.config.values.batch):
         store(batch.embedded[example].vector, encoder.embed(m, batch.examples[example]))
@@ -62,18 +62,18 @@ def _fill_slots(m: Model, batch: Batch) -> Any:
 
 
 @inline
-def _product(m: Model, batch: Batch, phi: Lanes, slot: int) -> Lanes:
+def _product(m: Model, batch: MiniBatch, phi: Lanes, slot: int) -> Lanes:
     return fold(phi * load(m.items.rows[np.uint32(batch.items[slot])].vector))
 
 
 @inline
-def _four_products(m: Model, batch: Batch, phi: Lanes, at: int) -> Lanes:
+def _four_products(m: Model, batch: MiniBatch, phi: Lanes, at: int) -> Lanes:
     first = pair_totals(_product(m, batch, phi, at), _product(m, batch, phi, at + 1))
     return pair_totals(first, pair_totals(_product(m, batch, phi, at + 2), _product(m, batch, phi, at + 3)))
 
 
 @inline
-def _products(m: Model, batch: Batch, phi: Lanes, at: int) -> Lanes:
+def _products(m: Model, batch: MiniBatch, phi: Lanes, at: int) -> Lanes:
     """Gives <phi, V_j> for 16 slots."""
     first = pair_totals(_four_products(m, batch, phi, at), _four_products(m, batch, phi, at + 4))
     return pair_totals(
@@ -82,7 +82,7 @@ def _products(m: Model, batch: Batch, phi: Lanes, at: int) -> Lanes:
 
 
 @inline
-def _score(m: Model, batch: Batch, index: int, slots: int) -> None:
+def _score(m: Model, batch: MiniBatch, index: int, slots: int) -> None:
     """Scores an example. Masks each slot that holds its item or, unless repeats are welcome, one of its context's."""
     example, out = batch.examples[index], gradients_of(batch, index)
     phi, item = load(batch.embedded[index].vector), m.items.rows[np.uint32(example.item)]
@@ -103,7 +103,7 @@ def _score(m: Model, batch: Batch, index: int, slots: int) -> None:
 
 
 @inline
-def _backpropagate(m: Model, batch: Batch, index: int, slots: int) -> None:
+def _backpropagate(m: Model, batch: MiniBatch, index: int, slots: int) -> None:
     """Goes from dL/ds to dL/dphi."""
     example, embedded, out = batch.examples[index], batch.embedded[index], gradients_of(batch, index)
     phi = load(embedded.vector)
@@ -126,7 +126,7 @@ def _backpropagate(m: Model, batch: Batch, index: int, slots: int) -> None:
 
 
 @inline
-def _take_gradients(m: Model, batch: Batch, slots: int) -> Any:
+def _take_gradients(m: Model, batch: MiniBatch, slots: int) -> Any:
     """Takes every gradient, and gives the first example's loss.
 
     Each stage is a chain of waits, which the processor overlaps across examples.
@@ -174,7 +174,7 @@ def _move_example(m: Model, example: Record, embedded: Record) -> None:
 
 
 @inline
-def _descend(m: Model, batch: Batch, slots: int) -> None:
+def _descend(m: Model, batch: MiniBatch, slots: int) -> None:
     config, decay = m.config.values, m.config.values.accumulator_decay
     for slot in range(slots):
         gradient = encoder.zeros(m)
@@ -186,7 +186,7 @@ def _descend(m: Model, batch: Batch, slots: int) -> None:
 
 
 @routine
-def train(m: Model, batch: Batch) -> None:
+def train(m: Model, batch: MiniBatch) -> None:
     slots = _fill_slots(m, batch)
     loss = _take_gradients(m, batch, slots)
     if m.training.state.steps % WATCH_EVERY == 0:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stream_rec.catalogue.items import Items, Withdrawn
 from stream_rec.catalogue.listings import Categories, Listings
 from stream_rec.catalogue.postings import Postings
-from stream_rec.embeddings.batch import Batch, Training
+from stream_rec.embeddings.batch import MiniBatch, Training
 from stream_rec.embeddings.categories import CategoryVectors
 from stream_rec.embeddings.encoder import Embeddings
 from stream_rec.embeddings.losses import LOSSES
@@ -62,7 +62,7 @@ COMPONENTS: Components = (
 """Their hooks are called in this order."""
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch)
-TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, Batch, Inboxes, Lookups)
+TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31
 """A row's number is an int32."""

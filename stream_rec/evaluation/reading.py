@@ -7,9 +7,9 @@ from contextlib import closing
 
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch
-from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
+from stream_rec.source.dedupe import Deduplicator
 
 logger = logging.getLogger(__name__)
 

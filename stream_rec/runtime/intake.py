@@ -7,9 +7,9 @@ import msgspec
 import numpy as np
 
 from stream_rec.events import Kind
-from stream_rec.events.dedupe import Deduplicator
 from stream_rec.snapshot.manifest import Ledger
 from stream_rec.source import Delivery
+from stream_rec.source.dedupe import Deduplicator
 
 
 class Intake:

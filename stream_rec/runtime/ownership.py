@@ -18,8 +18,8 @@ from stream_rec.runtime.workers import Workers
 from stream_rec.settings.storage import SnapshotSettings
 from stream_rec.snapshot.errors import StoreError
 from stream_rec.snapshot.folder import Folder
+from stream_rec.snapshot.locations import open_store
 from stream_rec.snapshot.publisher import Publisher
-from stream_rec.snapshot.store import open_store
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.settings.loading import overlaid
 from stream_rec.settings.root import Settings
 from stream_rec.snapshot.errors import NoSnapshotError, StoreError
-from stream_rec.snapshot.store import open_store
+from stream_rec.snapshot.locations import open_store
 from stream_rec.snapshot.watcher import Watcher
 
 logger = logging.getLogger(__name__)

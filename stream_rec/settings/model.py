@@ -6,8 +6,8 @@ from pydantic import Field, field_validator, model_validator
 
 from stream_rec.settings.section import Section
 
-Loss = Literal["softmax", "full-softmax", "bpr", "logistic", "gramian"]
-Sampler = Literal["mixed", "uniform", "popularity", "geometric", "in-batch", "adaptive", "kernel"]
+LossName = Literal["softmax", "full-softmax", "bpr", "logistic", "gramian"]
+SamplerName = Literal["mixed", "uniform", "popularity", "geometric", "in-batch", "adaptive", "kernel"]
 
 FIXED_FOR_LIFE = ("dim", "loss", "sampler")
 """A stored model cannot go on under other values of these."""
@@ -16,8 +16,8 @@ _FOR_EVER_DAYS = 1e30
 
 class ModelSettings(Section):
     dim: int = Field(64, ge=16, le=512, multiple_of=16, description="Numbers in an embedding.")
-    loss: Loss = Field("softmax", description="What training minimises.")
-    sampler: Sampler = Field("mixed", description="Where negatives come from.")
+    loss: LossName = Field("softmax", description="What training minimises.")
+    sampler: SamplerName = Field("mixed", description="Where negatives come from.")
     negatives: int = Field(16, ge=1, le=1024, description="Negatives that each click is scored against.")
     popularity_share: float = Field(0.5, ge=0, le=1, description="Of `mixed` negatives, those drawn by popularity.")
     adaptive_share: float = Field(0.25, ge=0, le=1, description="Those drawn adaptively. The rest are uniform.")

@@ -15,8 +15,9 @@ from stream_rec.engine.queries import Queries
 from stream_rec.errors import InputError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.ranking.ranker import Ranker
+from stream_rec.snapshot.locations import open_store
 from stream_rec.snapshot.manifest import Manifest
-from stream_rec.snapshot.store import Store, open_store
+from stream_rec.snapshot.store import Store
 from stream_rec.snapshot.watcher import Watcher
 
 logger = logging.getLogger(__name__)

@@ -1,14 +1,9 @@
 """A place that holds snapshots, as `snapshots/NAME/FILE`. One without hard links has `shared/FILE` too."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from pydantic import SecretStr
-
-from stream_rec.errors import InputError
 from stream_rec.snapshot.manifest import MANIFEST, NAME, Manifest, decode_manifest
 
 SNAPSHOTS, SHARED = "snapshots", "shared"
@@ -76,19 +71,3 @@ class Store(ABC):
     @abstractmethod
     def remove_snapshot(self, name: str) -> None:
         """Once begun, it no longer counts as a snapshot, even if the process dies."""
-
-
-def open_store(location: str | os.PathLike[str], s3: Mapping[str, str | SecretStr] | None = None) -> Store:
-    scheme, separator, _ = os.fspath(location).partition("://")
-    if not separator:
-        from stream_rec.snapshot.folder import Folder
-
-        return Folder(Path(location))
-    if scheme != "s3":
-        raise InputError(f"snapshots are kept in a folder or at s3://bucket/prefix, not at {scheme}:// addresses")
-    from stream_rec.snapshot.bucket import Bucket
-
-    options = {
-        key: text.get_secret_value() if isinstance(text, SecretStr) else text for key, text in (s3 or {}).items()
-    }
-    return Bucket(os.fspath(location), options)

@@ -164,3 +164,24 @@ def test_the_query_examples_in_the_docs_run(state, monkeypatch):
     for example in examples:
         result = run(*shlex.split(example, comments=True))
         assert result.exit_code == 0 and result.stdout, example
+
+
+def test_rank_marks_what_is_sold_out(tmp_path):
+    with trainer(tmp_path) as live:
+        live.model.describe("pan", available=False)
+        live.step()
+    assert run("rank", tmp_path, "pan", "mug").stdout.splitlines()[1].split()[1:] == ["pan", "(unavailable)"]
+    items = json.loads(run("rank", tmp_path, "pan", "mug", "--json").stdout)["items"]
+    assert [(each["item"], each.get("available")) for each in items] == [("mug", None), ("pan", False)]
+
+
+def test_inspect_shows_what_was_evicted_and_what_a_lowered_setting_expired_with_no_new_event(tmp_path):
+    log = tmp_path / "clicks.csv"
+    log.write_text("user_id,item_id,timestamp\n" + "".join(f"u{n},i{n % 7},{10**9 + 86400 * n}\n" for n in range(400)))
+    for setting in ("model.max_users=300", "model.user_days=30"):
+        with Command("run", log, "--state", tmp_path / "state", f"--set={setting}") as command:
+            assert command.process.wait() == 0, command.log()
+    report = json.loads(run("inspect", tmp_path / "state", "--json").stdout)
+    evicted, expired = report["evicted"]["users"], report["expired"]["users"]
+    assert evicted >= 100 and report["users"] <= 30 + 16 + 1 and evicted + expired + report["users"] == 400
+    assert f"expired   {expired} users and 0 items, for age" in run("inspect", tmp_path / "state").stdout

@@ -3,9 +3,9 @@ from collections import deque
 import numpy as np
 import pytest
 
-from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Delivery
+from stream_rec.source.dedupe import Deduplicator
 from stream_rec_consumers.decoder import Decoder
 from tests.support.decoding import click, message, pairs
 

@@ -1,6 +1,5 @@
-from stream_rec.events import dedupe
 from stream_rec.settings.source import SourceSettings
-from stream_rec.source import Delivery
+from stream_rec.source import Delivery, dedupe
 from stream_rec_consumers.decoder import Decoder
 from stream_rec_consumers.fields import json_spans, search
 from stream_rec_consumers.fields.packed import Packed

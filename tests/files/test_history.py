@@ -11,9 +11,9 @@ from xxhash import xxh3_128_hexdigest
 
 from stream_rec import Recommender
 from stream_rec.errors import InputError
-from stream_rec.events.dedupe import Deduplicator
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
+from stream_rec.source.dedupe import Deduplicator
 from tests.support.decoding import NOON, click, deliveries, events_of, pairs
 
 

@@ -51,13 +51,16 @@ def test_a_crowd_among_real_clicks_reaches_few_lists(trained, clicks):
     assert "spam" not in names(model.trending(20))
 
 
-def test_news_that_real_visitors_click_spreads(trained, clicks):
-    model = Recommender.restore(trained.export())
-    for number in range(100):
+@pytest.mark.parametrize("length", [20, 100])
+def test_news_that_real_visitors_click_spreads_as_it_would_with_no_guard(trained, clicks, length):
+    guarded, unguarded = (Recommender.restore(trained.export()) for _ in range(2))
+    for number in range(length):
         part = clicks[WARM_UP + 10 * number :][:10]
-        model.learn(part.users, [*part.items.to_pylist()[:-1], "news"], part.times)
-    assert "news" in names(model.trending(3))
-    assert reach(model, clicks, "news") > 0.5
+        unguarded._model.crowds.state["fresh_share"] = 1  # any run is then as likely as can be
+        for model in (guarded, unguarded):
+            model.learn(part.users, [*part.items.to_pylist()[:-1], "news"], part.times)
+    assert guarded.item_share("news") > 0.8 * unguarded.item_share("news")
+    assert reach(guarded, clicks, "news") > 0.8 * reach(unguarded, clicks, "news") > 0
 
 
 @pytest.mark.parametrize("length", [1, 2, 4])

@@ -1,7 +1,7 @@
 import pytest
 
 from stream_rec.snapshot import arrays
-from stream_rec.snapshot.store import open_store
+from stream_rec.snapshot.locations import open_store
 from tests.support.broker import new_name
 from tests.support.s3 import BUCKET, s3_options, s3_server
 

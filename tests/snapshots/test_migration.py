@@ -17,7 +17,7 @@ from stream_rec.simulator import START_MS
 from stream_rec.snapshot import arrays
 from stream_rec.snapshot.errors import DiskFullError
 from stream_rec.snapshot.folder import Folder
-from stream_rec.snapshot.store import open_store
+from stream_rec.snapshot.locations import open_store
 from tests.support.service import local_settings
 from tests.support.states import flip_bit, trainer
 

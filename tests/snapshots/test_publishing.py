@@ -9,7 +9,7 @@ from stream_rec import InputError, Snapshot
 from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.errors import StoreError
 from stream_rec.snapshot.lease import Lease, LeaseError
-from stream_rec.snapshot.store import open_store
+from stream_rec.snapshot.locations import open_store
 from tests.support.broker import free_ports
 from tests.support.s3 import s3_options, s3_proxy
 from tests.support.states import flip_bit, trainer

@@ -13,7 +13,8 @@ import pytest
 from stream_rec import InputError, Snapshot, StreamRecError
 from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.errors import StoreError
-from stream_rec.snapshot.store import key_of, open_store
+from stream_rec.snapshot.locations import open_store
+from stream_rec.snapshot.store import key_of
 from tests.support.broker import eventually, free_ports
 from tests.support.s3 import SECRET, s3_options
 from tests.support.states import trainer
@@ -165,3 +166,19 @@ def test_a_download_that_a_killed_reader_left_is_removed_and_nothing_else(tmp_pa
     (tmp_path / "stream-rec-download-running").touch()
     reader(bucket)
     assert sorted(os.listdir(tmp_path)) == ["state", "stream-rec-download-running", "stream-rec-notes"]
+
+
+def test_threads_that_share_a_snapshot_need_no_lock_and_get_the_answers_of_one(tmp_path):
+    with trainer(tmp_path) as live:
+        users = live.learn()[:40]
+        live.model.describe("pan", categories=["kitchen"])
+        live.step()
+    snapshot, alone = (Snapshot.open(tmp_path, follow=None) for _ in range(2))
+
+    def ask(model, number):
+        filters = {"categories": ["kitchen"]} if number % 3 == 0 else {}
+        return model.recommend_many(users, 10 + number, **filters), model.recommend(users[0], recent=["pan"])
+
+    with ThreadPoolExecutor(4) as pool, snapshot.turns():  # held by this thread, and no query waits for it
+        found = list(pool.map(ask, [snapshot] * 60, range(60), timeout=300))
+    assert found == [ask(alone, number) for number in range(60)]

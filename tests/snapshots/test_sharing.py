@@ -11,8 +11,8 @@ from stream_rec import Snapshot
 from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.files import verified
 from stream_rec.snapshot.folder import Folder
+from stream_rec.snapshot.locations import open_store
 from stream_rec.snapshot.retention import make_room
-from stream_rec.snapshot.store import open_store
 from tests.support.s3 import s3_options, s3_proxy
 from tests.support.states import flip_bit_in_place, trainer
 

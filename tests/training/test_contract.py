@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from stream_rec import InputError, Recommender
-from stream_rec.settings.model import Loss, Sampler
+from stream_rec.settings.model import LossName, SamplerName
 
-PAIRS = list(product(get_args(Loss), get_args(Sampler)))
+PAIRS = list(product(get_args(LossName), get_args(SamplerName)))
 SENSELESS = [
     (loss, sampler)
     for loss, sampler in PAIRS

@@ -16,9 +16,9 @@ import pyarrow as pa
 
 from stream_rec.errors import InputError
 from stream_rec.events import EventBatch, Kind
-from stream_rec.inspection import InspectedSource
 from stream_rec.process.limits import cpu_limit, memory_limit
 from stream_rec.source import Delivery, Position, Reading, Rejection, Tally
+from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE
 from stream_rec_consumers.files.inputs import Input, name_pattern, open_input
 from stream_rec_consumers.files.new_rows import NewRows

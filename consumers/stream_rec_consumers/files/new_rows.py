@@ -13,8 +13,8 @@ from xxhash import xxh3_64_hexdigest
 
 from stream_rec.errors import InputError
 from stream_rec.events import NO_TIME, Kind
-from stream_rec.inspection import InspectedSource
 from stream_rec.source import Reading
+from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.files.inputs import Input
 from stream_rec_consumers.files.ledger import FIRST_BROKEN, NOT_BEGUN, Entry, EventsDigest, FileLedger
 from stream_rec_consumers.files.overlap import ClickSummary, Learnt, LearntClicks, OverlapSearch

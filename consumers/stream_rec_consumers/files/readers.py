@@ -7,7 +7,7 @@ from itertools import chain
 import pyarrow as pa
 
 from stream_rec.errors import InputError
-from stream_rec.inspection import Diagnosis, InspectedSource
+from stream_rec.source.inspection import Diagnosis, InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.search import find
 from stream_rec_consumers.files.rows import FileRows

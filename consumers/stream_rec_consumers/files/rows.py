@@ -16,8 +16,8 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from stream_rec.inspection import InspectedSource
 from stream_rec.settings.paths import Path
+from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.decoder import MessageParser, PlainMessage
 from stream_rec_consumers.diagnosis import SAMPLE_BYTES
 from stream_rec_consumers.fields.tables import TableValues

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stream_rec.errors import InputError
-from stream_rec.inspection import Suggestion
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.presets import PRESETS
+from stream_rec.source.inspection import Suggestion
 from stream_rec_consumers.fields.search import Found
 from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.mapper import Mapper

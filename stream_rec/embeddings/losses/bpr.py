@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stream_rec.embeddings.batch import MASKED, Batch
+from stream_rec.embeddings.batch import MASKED, MiniBatch
 from stream_rec.embeddings.losses.loss import Loss
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import routine
@@ -25,7 +25,7 @@ def push_below(bar: Any, weight: Any, slots: int, out: Array) -> tuple[Any, Any]
 
 
 @routine
-def gradients(m: Model, batch: Batch, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
+def gradients(m: Model, batch: MiniBatch, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
     return push_below(clicked, f32(1 / m.config.values.negatives), slots, out)
 
 

@@ -7,7 +7,7 @@ Both Gramians are running means.
 
 from typing import Any
 
-from stream_rec.embeddings.batch import Batch
+from stream_rec.embeddings.batch import MiniBatch
 from stream_rec.embeddings.losses.loss import Loss
 from stream_rec.embeddings.samplers import unsampled
 from stream_rec.embeddings.samplers.kernel import times_matrix
@@ -36,13 +36,13 @@ class Gramians(Component):
 
 
 @inline
-def gradients(m: Model, batch: Batch, product: Any, slots: int, out: Array) -> tuple[Any, Any]:
+def gradients(m: Model, batch: MiniBatch, product: Any, slots: int, out: Array) -> tuple[Any, Any]:
     """Gives the first term, and its derivative."""
     return (product - f32(TARGET)) ** 2 * f32(0.5 / TARGET), (product - f32(TARGET)) * f32(1 / TARGET)
 
 
 @routine
-def _track(m: Model, batch: Batch) -> None:
+def _track(m: Model, batch: MiniBatch) -> None:
     rate, rows = f32(1 / min(MEMORY, m.training.state.steps + 1)), m.gramians.rows
     phi, vector = batch.embedded[0].vector, m.items.rows[batch.examples[0].item].vector
     for factor in range(len(phi)):
@@ -52,7 +52,7 @@ def _track(m: Model, batch: Batch) -> None:
 
 
 @routine
-def _context_gravity(m: Model, batch: Batch) -> Any:
+def _context_gravity(m: Model, batch: MiniBatch) -> Any:
     """Adds the second term to the context's gradient, and gives its value. Then takes the click into the Gramians."""
     embedded = batch.embedded[0]
     gravity = times_matrix(m, m.gramians.rows, 0, embedded.vector) * (GRAVITY / TARGET)

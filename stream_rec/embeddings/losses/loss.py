@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from stream_rec.embeddings.batch import Batch
+from stream_rec.embeddings.batch import MiniBatch
 from stream_rec.embeddings.samplers.sampler import Sampler
 from stream_rec.kernels.bundle import Record
 from stream_rec.kernels.dispatch import Kernel
@@ -17,7 +17,7 @@ FORGETFUL_DECAY = 0.999
 
 
 @inline
-def _no_penalty(m: Model, batch: Batch) -> Any:
+def _no_penalty(m: Model, batch: MiniBatch) -> Any:
     return f32(0)
 
 

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from stream_rec.embeddings.batch import MASKED, WATCH_EVERY, Batch
+from stream_rec.embeddings.batch import MASKED, WATCH_EVERY, MiniBatch
 from stream_rec.embeddings.losses.loss import Loss
 from stream_rec.embeddings.samplers import unsampled
 from stream_rec.kernels.bundle import Array
@@ -14,7 +14,7 @@ from stream_rec.store.model import Model
 
 
 @inline
-def gradients(m: Model, batch: Batch, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
+def gradients(m: Model, batch: MiniBatch, clicked: Any, slots: int, out: Array) -> tuple[Any, Any]:
     peak = clicked
     for at in range(0, slots, LINE):
         peak = max(peak, highest(load_at(out, at, LINE)))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.embeddings.batch import Batch
+from stream_rec.embeddings.batch import MiniBatch
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel
 from stream_rec.kernels.random import below, fraction
@@ -59,7 +59,7 @@ def _tickets(orders: FactorOrders) -> Any:
 
 
 @inline
-def condition_on(orders: FactorOrders, batch: Batch, contexts: int, draws: int) -> Any:
+def condition_on(orders: FactorOrders, batch: MiniBatch, contexts: int, draws: int) -> Any:
     """Readies `draw` and `expected_draws` for the first few `embedded` contexts, which draw in rotation.
 
     Gives False if there is nothing to draw by.
@@ -91,7 +91,7 @@ def draw(m: Model, context: Record) -> Any:
 
 
 @inline
-def expected_draws(orders: FactorOrders, batch: Batch, item: Record) -> Any:
+def expected_draws(orders: FactorOrders, batch: MiniBatch, item: Record) -> Any:
     """Gives the sum of q(j|c) over the draws that `condition_on` was told of."""
     weights = orders.weights[item.rank_slot]
     return total(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_rec.embeddings.batch import OTHER, Batch, read_trends
+from stream_rec.embeddings.batch import OTHER, MiniBatch, read_trends
 from stream_rec.embeddings.samplers import mixed
 from stream_rec.embeddings.samplers.sampler import Sampler
 from stream_rec.kernels.bundle import Array
@@ -23,7 +23,7 @@ class PopularityOrder(Component):
 
 
 @routine
-def draw(m: Model, batch: Batch) -> int:
+def draw(m: Model, batch: MiniBatch) -> int:
     items, negatives = len(m.geometric.order), m.config.values.negatives
     if not items:
         return mixed.draw(m, batch)

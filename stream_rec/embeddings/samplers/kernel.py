@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.embeddings import encoder
-from stream_rec.embeddings.batch import OTHER, Batch, read_trends
+from stream_rec.embeddings.batch import OTHER, MiniBatch, read_trends
 from stream_rec.embeddings.samplers import mixed
 from stream_rec.embeddings.samplers.sampler import Sampler
 from stream_rec.kernels.bundle import Array
@@ -41,14 +41,14 @@ def times_matrix(m: Model, rows: Array, first: int, vector: Array) -> Lanes:
 
 
 @routine
-def _mass(m: Model, batch: Batch, node: int, first_item: int, span: int) -> Any:
+def _mass(m: Model, batch: MiniBatch, node: int, first_item: int, span: int) -> Any:
     phi = batch.embedded[0].vector
     members = max(0, min(span, len(m.kernel.vectors) - first_item))
     return ALPHA * max(0.0, dot(times_matrix(m, m.kernel.tree, node * len(phi), phi), load(phi))) + members
 
 
 @routine
-def draw(m: Model, batch: Batch) -> int:
+def draw(m: Model, batch: MiniBatch) -> int:
     if not len(m.kernel.vectors):
         return mixed.draw(m, batch)
     phi, negatives = batch.embedded[0].vector, m.config.values.negatives

@@ -6,7 +6,7 @@ part drew j. A popularity draw is the item of a random recent click, from a shor
 
 from typing import Any
 
-from stream_rec.embeddings.batch import ADAPTIVE, POPULARITY, UNIFORM, Batch, read_trends
+from stream_rec.embeddings.batch import ADAPTIVE, POPULARITY, UNIFORM, MiniBatch, read_trends
 from stream_rec.embeddings.samplers import adaptive
 from stream_rec.embeddings.samplers.sampler import Sampler
 from stream_rec.kernels.bundle import Record
@@ -32,14 +32,20 @@ def _popular_chance(m: Model, item: Record) -> Any:
 
 
 @inline
-def _fill(m: Model, batch: Batch, slot: int, item: int, kind: int) -> None:
+def _fill(m: Model, batch: MiniBatch, slot: int, item: int, kind: int) -> None:
     batch.items[slot], batch.kinds[slot] = item, kind
     prefetch(m.items.rows, item)
 
 
 @routine
 def draw_mixture(
-    m: Model, batch: Batch, negatives: int, contexts: int, popularity_share: float, adaptive_share: float, asked: int
+    m: Model,
+    batch: MiniBatch,
+    negatives: int,
+    contexts: int,
+    popularity_share: float,
+    adaptive_share: float,
+    asked: int,
 ) -> None:
     """Draws the negatives for the first few `embedded` contexts, and gives m q for the first `asked` slots."""
     # However few the negatives, a uniform share gets one of them: it alone keeps q above zero for every item.
@@ -68,7 +74,7 @@ def draw_mixture(
 
 
 @inline
-def draw(m: Model, batch: Batch) -> int:
+def draw(m: Model, batch: MiniBatch) -> int:
     config = m.config.values
     negatives = config.negatives
     draw_mixture(m, batch, negatives, config.batch, config.popularity_share, config.adaptive_share, negatives)
