@@ -1,6 +1,7 @@
 """Turns the messages of one topic into events."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -14,12 +15,12 @@ from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, SAMPLE_BYTES, SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMessage
 from stream_rec_consumers.fields.values import Rows, Values
-from stream_rec_consumers.formats.format import Batch, DecoderPaused, Format
+from stream_rec_consumers.formats.format import DecoderPaused, Format, MessageBatch
 from stream_rec_consumers.formats.json import JsonFormat
 from stream_rec_consumers.formats.tsv import TsvFormat
 from stream_rec_consumers.mapping.mapper import Mapper, Times
 from stream_rec_consumers.mapping.roles import mapper_for
-from stream_rec_consumers.outcomes import Decoded, Outcomes
+from stream_rec_consumers.outcomes import Decoded, Outcome, Outcomes
 from stream_rec_consumers.suggestions.unmapped import UnmappedFields, usable
 
 if TYPE_CHECKING:
@@ -63,7 +64,12 @@ class Decoder:
             judged = enough or len(self._first) >= self._evidence
             sample = partial(self._parser.sample, self._first)
             if judged and (problem := UnmappedFields(self._mapper, sample).problem(is_file=False)):
-                raise InputError(problem)
+                if len(self._first) > 1:
+                    raise InputError(problem)
+                # One message may be a stray. It is kept among the rejected, and the next one decides.
+                decoded.outcomes[rows] = Outcome.UNMAPPED_FIELD
+                errors = {**decoded.errors, int(rows[0]): problem}
+                decoded = replace(decoded, events=decoded.events[:0], origins=decoded.origins[:0], errors=errors)
             self._first = None if enough else self._first
         self._monitor.observe(decoded, partial(self._parser.sample, messages[:SAMPLE_SIZE]))
         return decoded
@@ -91,8 +97,8 @@ class MessageParser:
         self._schemas = _connect(settings.registry, mapper.topic) if settings.registry.url else None
         self._format = self._format_for(mapper.mapping.format, paths)
 
-    def parse(self, messages: Sequence[Message], format: Format | None = None) -> tuple[Batch, Values]:
-        batch, format = Batch.of(messages, self._max_bytes), format or self._format
+    def parse(self, messages: Sequence[Message], format: Format | None = None) -> tuple[MessageBatch, Values]:
+        batch, format = MessageBatch.of(messages, self._max_bytes), format or self._format
         bodies = format.parse(batch)
         batch.name_foreign_framing()
         return batch, MessageValues(bodies, messages, format.read_key, np.arange(len(messages)))

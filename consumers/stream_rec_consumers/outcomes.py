@@ -1,17 +1,19 @@
 """What became of each message of a batch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.events import EventBatch
+from stream_rec.events import EventBatch, Kind
 from stream_rec.source import Tally
 
 Outcomes = NDArray[np.uint8]
 Mask = NDArray[np.bool_]
+Messages = TypeVar("Messages", bound="Mapped")
 
 
 class Outcome(IntEnum):
@@ -25,6 +27,7 @@ class Outcome(IntEnum):
     NOTHING_TO_MERGE = 4
     ZERO_WEIGHT = 5
     IN_HISTORY = 6
+    NEGATIVE = 7
 
     MALFORMED = 32
     TOO_LARGE = 33
@@ -39,6 +42,7 @@ class Outcome(IntEnum):
     BAD_LISTING = 42
     ROUNDED_ID = 43
     UNAVAILABLE_VALUE = 44
+    UNMAPPED_FIELD = 45
 
 
 FIRST_REJECTION = Outcome.MALFORMED
@@ -61,13 +65,27 @@ def tally_of(outcomes: Outcomes) -> Tally:
     return tally
 
 
+def without_clicks(messages: Messages, learnt: Mask) -> Messages:
+    """Drops the events that were learnt elsewhere, if they are clicks: an erasure or a merge still has to happen."""
+    events, origins, outcomes = messages.events, messages.origins, messages.outcomes.copy()
+    kept = np.flatnonzero(~learnt | (events.kinds != Kind.CLICK))
+    outcomes[origins], outcomes[origins[kept]] = Outcome.IN_HISTORY, Outcome.ACCEPTED
+    return replace(messages, events=events.take(kept), origins=origins[kept], outcomes=outcomes)
+
+
 @dataclass(frozen=True, slots=True)
-class Decoded:
+class Mapped:
+    """Some messages, and the events that they gave."""
+
     events: EventBatch
     origins: NDArray[np.int32]
     """The message that each event came from, ascending."""
     outcomes: Outcomes
     """One for each message."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded(Mapped):
     errors: Mapping[int, str]
     """What the parser said of the messages that it refused."""
     explanations: Mapping[Outcome, str]

@@ -67,6 +67,8 @@ class EventBatch:
     """A hash of the producer's id for the event, 0 where it gave none, or SAME_MESSAGE; None if no id is mapped."""
     received: NDArray[np.int64] | None = _column(np.int64, NO_TIME)
     """The broker's timestamp of the event's message, in milliseconds, or NO_TIME. Expiry never runs ahead of it."""
+    continued: NDArray[np.bool_] | None = _column(np.bool_, False)
+    """Whether its message has a later event. Needed only to count duplicates where those have ids of their own."""
 
     def __len__(self) -> int:
         return len(self.times)

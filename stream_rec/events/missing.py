@@ -9,5 +9,5 @@ BLANKS = (
 CONTAINER = "[object Object]"
 """The text of a list or object where one value was wanted. JavaScript producers send this very text by mistake."""
 
-NO_IDS = (*BLANKS, CONTAINER, "true", "false", "(not set)", "00000000-0000-0000-0000-000000000000")
+NO_IDS = (*BLANKS, CONTAINER, "-", "true", "false", "(not set)", "00000000-0000-0000-0000-000000000000")
 """No id. Taken as ids, each would be one giant user."""

@@ -1,7 +1,6 @@
 """What stands between a delivery and the model, in a trainer and in a replica alike."""
 
 import dataclasses
-from collections import Counter
 
 import msgspec
 import numpy as np
@@ -20,7 +19,7 @@ class Intake:
         self.deduplicator = Deduplicator(duplicate_window)
 
     def admit(self, delivery: Delivery) -> Delivery:
-        delivery = _counted_in_messages(self.deduplicator.filter(delivery))
+        delivery = self.deduplicator.filter(delivery)
         self.ledger = self.ledger.after(delivery)
         for start, end in self.ledger.skipped:
             events = delivery.events
@@ -30,12 +29,3 @@ class Intake:
                 delivery = dataclasses.replace(delivery, events=events.take(np.flatnonzero(~skipped)))
                 self.ledger = msgspec.structs.replace(self.ledger, skipped_clicks=self.ledger.skipped_clicks + count)
         return delivery
-
-
-def _counted_in_messages(delivery: Delivery) -> Delivery:
-    """Duplicates are counted by id, and a message may hold several ids. No more count than there were messages."""
-    tally = delivery.tally
-    if tally.accepted >= 0:
-        return delivery
-    ignored = tally.ignored - Counter(duplicate=-tally.accepted)
-    return dataclasses.replace(delivery, tally=dataclasses.replace(tally, accepted=0, ignored=ignored))

@@ -56,6 +56,9 @@ class MappingSettings(Section):
         default_factory=dict, description="Weights of event types, added to the built-in ones. 0 ignores a type."
     )
     weight: Paths = Field((), description="Where a number is that multiplies the type's weight.")
+    negative: Paths = Field(
+        (), description="Where a number below 0 or a status such as `refunded` marks an event to ignore. All count."
+    )
     event_id: Paths = Field((), description="Where the producer's id for the event is, to drop its duplicates.")
     event_source: Paths = Field((), description="Where the producer's name is, if each producer counts its own ids.")
     operation: Paths = Field((), description="Where a change log's operation is. Only `c` and `r` are new events.")

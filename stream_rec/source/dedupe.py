@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.events import SAME_MESSAGE
+from stream_rec.events import SAME_MESSAGE, EventBatch, Kind
 from stream_rec.kernels.jit import kernel
 from stream_rec.source import Delivery
 
@@ -29,14 +29,14 @@ class Deduplicator:
         self._count = 0
 
     def filter(self, delivery: Delivery) -> Delivery:
-        """The same delivery, with its duplicates counted as ignored."""
+        """The same delivery, without its duplicates. A message that has no other click counts as ignored."""
         events = delivery.events
         if events.event_ids is None or not self._window:
             return delivery
         fresh = self._remember(events.event_ids)
-        duplicates = int(np.count_nonzero(events.event_ids[~fresh] != SAME_MESSAGE))
-        if not duplicates:
+        if fresh.all():
             return delivery
+        duplicates = _repeated_messages(events, events.event_ids, fresh)
         tally = delivery.tally
         ignored = tally.ignored + Counter(duplicate=duplicates)
         tally = replace(tally, accepted=tally.accepted - duplicates, ignored=ignored)
@@ -57,6 +57,16 @@ class Deduplicator:
         fresh = np.empty(len(ids), np.bool_)
         self._count = _mark_fresh(np.ascontiguousarray(ids), self._ring, self._newest, self._count, fresh)
         return fresh
+
+
+def _repeated_messages(events: EventBatch, ids: Hashes, fresh: NDArray[np.bool_]) -> int:
+    """Counts the messages that have a duplicate and no fresh click."""
+    ends = np.append(ids[1:] != SAME_MESSAGE, True)
+    if events.continued is not None:
+        ends &= ~events.continued
+    messages, count = np.cumsum(ends) - ends, int(ends.sum())
+    repeats, clicks = (np.bincount(messages, rows)[:count] for rows in (~fresh, fresh & (events.kinds == Kind.CLICK)))
+    return int(np.count_nonzero((repeats > 0) & (clicks == 0)))
 
 
 @kernel

@@ -51,7 +51,8 @@ def test_a_topic_with_mostly_impressions_is_not_reported(caplog):
         ({"clicked": False}, "type=clicked"),
         ({"created_at": NOON}, "time=created_at"),
         ({"Zeit": "2024-05-01 12:00"}, "time=Zeit"),
-        ({"quantity": -1}, "weight=quantity"),
+        ({"quantity": -1}, "negative=quantity"),
+        ({"status": "wc-refunded"}, "negative=status"),
         ({"timestamp": "21/05/2024 12:00"}, "time_format=%d/%m/%Y %H:%M"),
         ({"timestamp": 20240521}, "time_format=%Y%m%d"),
     ],
@@ -65,7 +66,7 @@ def test_a_field_that_would_be_learnt_wrongly_stops_a_topic_until_the_named_sett
 
 def test_a_misspelt_path_stops_a_topic_too():
     with pytest.raises(InputError, match="type=action"):
-        decode([click(action="impression")], type="acton")
+        decode([click(action="impression")] * 2, type="acton")
 
 
 def test_a_stray_message_stops_no_topic_that_has_others_or_has_been_learnt_from():
@@ -77,6 +78,19 @@ def test_a_stray_message_stops_no_topic_that_has_others_or_has_been_learnt_from(
     ]:
         decoder = Decoder(SourceSettings(), "clicks", resumed=resumed)
         assert all(decoder.decode(batch).tally().accepted == len(batch) for batch in batches)
+
+
+@pytest.mark.parametrize("is_stray", [True, False])
+def test_a_new_topics_only_message_is_set_aside_and_the_next_one_decides(is_stray):
+    decoder, first = Decoder(SourceSettings(), "clicks"), message(click(action="impression"))
+    decoded = decoder.decode([message(b"{"), first])
+    _, (_, reason, detail) = decoded.rejections()
+    assert (len(decoded.events), reason, "type=action" in detail) == (0, "unmapped_field", True)
+    if is_stray:
+        assert len(decoder.decode([message(click())]).events) == 1
+    else:
+        with pytest.raises(InputError, match="type=action"):
+            decoder.decode([first])
 
 
 def test_a_stopped_topic_loses_no_event(broker, tmp_path):
@@ -93,7 +107,8 @@ def test_a_stopped_topic_loses_no_event(broker, tmp_path):
 def test_fields_that_only_have_such_names_or_were_turned_down_stop_nothing(caplog):
     decode([click(type="movie", time=35, status="read", device_type="watch", order_id=NOON, birth_date="1999-01-01")])
     decode([click(action="click", ts=NOON)], type=[], time=[])
-    decode([click(quantity=-1)] * 2, weight=[])
+    decode([click(quantity=-1)] * 2, negative=[])
+    decode([click(account={"status": "cancelled"}, subscription_status="cancelled")] * 2)
     decode([click(action="click", event_type="view")])
     assert not caplog.records
 

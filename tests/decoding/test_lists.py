@@ -125,9 +125,10 @@ def test_duplicates_are_dropped_by_each_elements_own_id():
     assert pairs(kept.events) == [("bob", "b"), ("bob", "c"), ("di", "z")]
 
 
-def test_a_resent_batch_never_makes_a_count_negative():
-    tally = admitted([{"batch": [call(id, "u", "click", sku=1) for id in "abcde"]}] * 2, preset="segment").tally
-    assert (tally.accepted >= 0, tally.accepted + tally.ignored.total()) == (True, 2)
+def test_duplicates_are_counted_in_messages():
+    batches = [{"batch": [call(id, "u", "click", sku=1) for id in ids]} for ids in ("abcde", "abcde", "efa", "c")]
+    tally = admitted(batches, preset="segment").tally
+    assert (tally.accepted, tally.ignored) == (2, {"duplicate": 2})
 
 
 @pytest.mark.parametrize("event_id", ["order", "lines[].order"])

@@ -6,6 +6,7 @@ from base64 import b64encode
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
+from stream_rec.errors import InputError
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.decoder import Decoder, DecoderPaused
 from stream_rec_consumers.formats.registry import schemas
@@ -99,6 +100,19 @@ def test_an_avro_union_of_referenced_records_mixes_events_on_a_topic(registry, m
     decoded = read(registry, [frame + bytes([2 * branch]) + b"\2u\2%d" % branch for branch in range(4)], **mapping)
     assert (pairs(decoded.events)[:2], decoded.events.weights.tolist()) == ([("u", "0"), ("u", "1")], weights)
     assert outcomes(decoded)[3] == "malformed"
+
+
+@pytest.mark.parametrize(("names", "as_union"), [("Click Impression", True), ("Hit Seen", True), ("Hit Seen", False)])
+def test_record_names_that_differ_stop_a_topic_until_they_are_mapped(registry, names, as_union):
+    records = [CLICK | {"name": name} for name in names.split()]
+    if as_union:
+        frame = frame_of(registry.add("topic-value", {"schema": json.dumps(records)}))
+        values = [frame + bytes([2 * branch]) + b"\2u\2i" for branch in range(2)]
+    else:
+        values = [avro_message(registry, each, click(), each["name"]) for each in records]
+        assert outcomes(read(registry, values[:1] * 2)) == ["accepted"] * 2
+    with pytest.raises(InputError, match="type=@type"):
+        read(registry, values)
 
 
 def test_a_mistyped_avro_default_does_no_harm(registry):

@@ -144,7 +144,7 @@ def test_a_file_may_change_its_spelling_of_times(tmp_path):
     [
         ([click(feedback_type="like"), click(item="no", feedback_type="dislike")], "type", "feedback_type"),
         ([click(created_at="2024-05-01 12:00:00")], "time", "created_at"),
-        ([click(qty=1)] * 500 + [click(item="no", qty=-1)], "weight", "qty"),
+        ([click(qty=1)] * 500 + [click(item="no", qty=-1)], "negative", "qty"),
     ],
     ids=["type", "time", "a late return"],
 )
@@ -295,3 +295,19 @@ def test_standard_input_is_read_and_leaves_no_copy(tmp_path):
     )
     assert [event["user"] for event in json.loads(done.stdout)["events"]] == ["007", "é"]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_too_many_broken_lines_are_refused_but_blank_lines_and_long_cells_are_not(tmp_path, monkeypatch, end):
+    monkeypatch.setattr("stream_rec_consumers.files.rows._MOST_BROKEN_LINES", 10)
+    path, good = tmp_path / "log.csv", "user_id,item_id,note\n" + 'u,i,"two\nlines"\n\n' * 50
+    path.write_text(good + "broken\n" * 10, newline=end)
+    assert sum(each.tally.rejected["malformed"] for each in deliveries(path)) == 10
+    path.write_text(good + "broken\n" * 20, newline=end)
+    with pytest.raises(InputError, match=r"over 10 lines of log\.csv"):
+        list(deliveries(path))
+
+
+def test_a_dash_is_no_id(tmp_path):
+    (tmp_path / "log.csv").write_text("user_id,item_id\n-,a\n-1,b\n")
+    assert pairs(events_of(deliveries(tmp_path))) == [("-1", "b")]

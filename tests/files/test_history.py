@@ -68,6 +68,24 @@ def test_resuming_at_any_delivery_gives_exactly_the_rest(tmp_path, shuffled):
         assert stored(rest[-1]) == stored(whole[-1])
 
 
+def test_the_events_of_sessions_come_in_time_order_and_once_from_any_delivery(tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_rec_consumers.files.spool._DELIVERY_ROWS", 37)
+    random = np.random.default_rng(0)
+    sessions = [[{"aid": at, "ts": NOON + int(random.integers(40))} for at in range(size % 7)] for size in range(99)]
+    write_lines(tmp_path / "log.jsonl", [{"user_id": at, "events": events} for at, events in enumerate(sessions)])
+    mapping = {"item": "events[].aid", "time": "events[].ts"}
+    whole = list(deliveries(tmp_path, mapping=mapping))
+    expected = sorted((each["ts"], at, each["aid"]) for at, events in enumerate(sessions) for each in events)
+    assert pairs(events_of(whole)) == [(str(user), str(item)) for _, user, item in expected]
+    assert (messages_in(whole), len(whole) > 3) == (len(sessions), True)
+    for done, delivery in enumerate(whole, 1):
+        rest = list(deliveries(tmp_path, stored(delivery), mapping=mapping))
+        assert (pairs(events_of(rest)), messages_in(rest)) == (
+            pairs(events_of(whole[done:])),
+            messages_in(whole[done:]),
+        )
+
+
 def test_a_file_is_learnt_once_even_if_renamed_or_copied_and_a_new_one_beside_it_is_learnt(tmp_path):
     first = write_lines(tmp_path / "monday.jsonl", [click(item="a", timestamp=NOON)])
     *_, learnt = deliveries(first, {"offsets": {"clicks": {"0": 5}}, "topic_span": []})
@@ -129,6 +147,11 @@ def test_of_a_whole_log_exported_again_only_the_new_clicks_are_learnt(tmp_path, 
 
 EDITS = {
     "a row removed": ("log.jsonl", log_of([*range(40), *range(41, 110)])),
+    "a row corrected": ("log.jsonl", [*log_of(range(41)), *log_of([41], "v"), *log_of(range(42, 110))]),
+    "a type corrected": (
+        "next.jsonl",
+        [*log_of(range(41)), log_of([41])[0] | {"event_type": "buy"}, *log_of(range(42, 110))],
+    ),
     "other ids": ("log.jsonl", log_of(range(110), "v")),
     "the last few again": ("next.jsonl", log_of(range(98, 3000))),
     "an excerpt": ("next.jsonl", log_of([2, 3])),

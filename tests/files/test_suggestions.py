@@ -208,17 +208,49 @@ def test_fields_are_chosen_by_their_values_too(tmp_path, config, content, mappin
     assert saved(config, written(tmp_path, content))[0]["mapping"] == mapping
 
 
-def test_returns_are_left_out_and_quantities_weigh_nothing_where_there_are_none(tmp_path, config):
+def test_returns_are_left_out_and_quantities_weigh_nothing(tmp_path, config):
     header = "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID"
     rows = [[a.time, a.item, a.weight or -2, spelled(a.time, "%m/%d/%Y %H:%M:%S"), f"{a.user}.0"] for a in LOG]
     source = written(tmp_path, table(header, rows))
     assert ".0 " not in saved(config, source)[1]
-    assert clicks_of(read_with(config, source)) == sorted(exports.events(POSITIVE))
-    config.unlink()
-    assert (
-        "weight"
-        not in saved(config, written(tmp_path, table(header, [row for row in rows if row[2] > 0])))[0]["mapping"]
-    )
+    assert clicks_of(read_with(config, source)) == sorted(exports.events(POSITIVE, weight=lambda act: 1))
+
+
+def test_every_line_of_a_refunded_order_is_left_out_wherever_a_batch_ends(tmp_path, config):
+    statuses = ["paid", "refunded", "partially_refunded", "voided", "pending"]
+    rows = [
+        [f"c{order % 7}@example.com", "" if line else statuses[order % 5], spelled(LOG[0].time + order), f"M{line}"]
+        for order in range(50_000)
+        for line in range(3)
+    ]
+    saved(config, source := written(tmp_path, table("Email,Financial Status,Created at,Lineitem sku", rows)))
+    orders = read_with(config, source).times // 1000 - LOG[0].time
+    assert orders.tolist() == [order for order in range(50_000) if order % 5 in (0, 2, 4) for _ in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        ("status", "wc-completed", "wc-failed"),
+        ("amount", "9.50", "-9.50"),
+        ("returned", "0", "1"),
+        ("Cancelled at", "", "2024-05-01"),
+        ("label:float", "1.0", "0.0"),
+        ("liked", "yes", "no"),
+    ],
+)
+def test_rows_that_a_column_marks_as_bad_stop_the_run_or_are_left_out(tmp_path, config, column, good, bad):
+    rows = [[act.user, act.item, act.time, good if act.weight else bad] for act in LOG]
+    source = written(tmp_path, table(f"user_id,item_id,timestamp,{column}", rows))
+    assert "would stop" in command("check", source).output
+    saved(config, source)
+    assert clicks_of(read_with(config, source)) == sorted(exports.events(POSITIVE, weight=lambda act: 1))
+
+
+def test_a_table_of_item_properties_is_no_log(tmp_path, config):
+    rows = [[act.time, act.item, ["categoryid", "888"][act.user % 2], act.user] for act in LOG]
+    result = command("check", written(tmp_path, table("timestamp,itemid,property,value", rows)), "--save", config)
+    assert "no mapping was found" in result.stderr
 
 
 def test_a_type_that_first_comes_far_down_a_file_is_seen(tmp_path, config):

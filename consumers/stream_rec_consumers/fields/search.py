@@ -56,7 +56,7 @@ class Found:
 NOTHING = Found(pa.nulls(0, pa.string()), np.empty(0, np.intp))
 
 
-def starts_of(rows: Rows) -> Mask:
+def starts_of(rows: NDArray[np.integer[Any]]) -> Mask:
     starts = np.ones(len(rows), np.bool_)
     np.not_equal(rows[1:], rows[:-1], out=starts[1:])
     return starts

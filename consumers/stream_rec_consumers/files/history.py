@@ -55,7 +55,7 @@ class History:
             new.check_usable(self._reading.url)
             self.total = left = len(new)
             for rows in new.drain():
-                left -= len(rows.rows)
+                left -= int(np.count_nonzero(rows.counted))
                 yield self._deliver(rows, new, caught_up=not left)
             if not self.total:
                 yield Delivery(EventBatch.empty(), Tally(), self._position(new), caught_up=True)
@@ -95,7 +95,9 @@ class History:
             found = "times in the early 1970s, which give only an order" if end else "no times"
             log.warning("%s has %s. If a topic with the same clicks follows, give it --start", self._reading.url, found)
         _date_erasures(events)
-        return Delivery(events, tally_of(rows.outcomes), self._position(new), _rejections(rows, new), caught_up)
+        return Delivery(
+            events, tally_of(rows.outcomes[rows.counted]), self._position(new), _rejections(rows, new), caught_up
+        )
 
     def _position(self, new: NewRows) -> Position:
         end = {"history_end": self._history_end} if self._history_end else {}
@@ -152,5 +154,5 @@ def _blamed_on(what: str) -> Iterator[None]:
     except (duckdb.Error, pa.ArrowException, OSError, EOFError, UnicodeError, lzma.LZMAError) as error:
         reason = str(error).partition("\n")[0]
         if "Out of Memory" in reason:  # Arrow passes it on as another kind of error
-            reason = "its Parquet pages or its broken lines need over a third of the memory limit; split the file"
+            reason = "its Parquet pages need over a third of the memory limit; split the file"
         raise InputError(f"cannot use {what}: {reason}") from None

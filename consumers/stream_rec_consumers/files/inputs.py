@@ -15,6 +15,7 @@ from tempfile import TemporaryFile
 from typing import IO
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from stream_rec.errors import InputError
@@ -111,27 +112,34 @@ def open_input(path: Path) -> Iterator[Input]:
 
 
 @contextmanager
-def as_plain_text(file: Input, encoding: str) -> Iterator[Input]:
-    """The file, or a copy, in UTF-8 and with one kind of line end: DuckDB reads nothing else."""
+def as_plain_text(file: Input, encoding: str) -> Iterator[tuple[Input, int]]:
+    """The file, or a copy, in UTF-8 and with one kind of line end, as DuckDB needs; and the number of its lines."""
     start = file.head()[:1000].decode(encoding, "replace")
     if start.count("\0") > len(start) * _MOST_NUL_SHARE:
         raise InputError(f"{file.name} is not Parquet or {encoding} text; if it is UTF-16, set source.encoding=utf-16")
-    if encoding == "utf-8" and not _mixes_line_ends(file):
-        yield file
+    if encoding == "utf-8" and (lines := _count_lines(file)) is not None:
+        yield file, lines
         return
     with TemporaryFile() as copy:
         with TextIOWrapper(file.unpacked(), encoding, "surrogateescape") as text:
             while block := text.read(_BLOCK_BYTES):
                 copy.write(block.encode(errors="surrogateescape"))
         copy.flush()
-        yield replace(file, content=copy)
+        file = replace(file, content=copy)
+        yield file, _count_lines(file) or 0
 
 
-def _mixes_line_ends(file: Input) -> bool:
-    with TextIOWrapper(file.unpacked(), "latin-1", newline="") as text:
-        while text.read(_BLOCK_BYTES) and not isinstance(text.newlines, tuple):
-            pass
-        return isinstance(text.newlines, tuple)
+def _count_lines(file: Input) -> int | None:
+    """None if they end in more than one way."""
+    feeds, returns, pairs, last = 0, 0, 0, b"\n"
+    with file.unpacked() as stream:
+        while block := stream.read(_BLOCK_BYTES):
+            feeds += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            if returns or b"\r" in block:
+                returns, pairs = returns + block.count(b"\r"), pairs + (last + block).count(b"\r\n")
+            last = block[-1:]
+    mixed = feeds and returns and not feeds == returns == pairs
+    return None if mixed else max(feeds, returns) + (last not in b"\r\n")
 
 
 @contextmanager

@@ -9,11 +9,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
-from xxhash import xxh3_64, xxh3_64_hexdigest, xxh3_128
+from xxhash import xxh3_128
 
-from stream_rec.events import NO_TIME, EventBatch
+from stream_rec.events import NO_TIME
 from stream_rec_consumers.files.inputs import Input
 from stream_rec_consumers.outcomes import Mask
 
@@ -26,13 +25,14 @@ Span = tuple[int, int]
 """A first and a last time."""
 
 
-class Clicks(msgspec.Struct):
+class ClickSummary(msgspec.Struct):
     """Enough of a file's clicks to know them again in another file. With no times, the span is NO_TIME."""
 
     count: int
     span: Span
     probes: list[tuple[int, int]]
     """The time of a few, from the first to the last, and a short hash of their user and item."""
+    checksum: int = 0
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -49,9 +49,9 @@ class Entry(msgspec.Struct, omit_defaults=True):
     """If no row was accepted, a hash of the mapping, since another mapping deserves another try."""
     mapping: str | None = None
     """A hash of the settings that it was read with."""
-    events: str | None = None
-    """A hash of the events that those made of it."""
-    clicks: Clicks | None = None
+    checksum: int | None = None
+    """Of the events that those made of it."""
+    clicks: ClickSummary | None = None
     skipped: list[Span] = []
     """Its clicks of these times had been learnt from elsewhere."""
 
@@ -62,29 +62,6 @@ class Entry(msgspec.Struct, omit_defaults=True):
         time, row = self.reached
         covered &= (times < time) | ((times == time) & (rows <= row))
         return covered
-
-
-class EventsDigest:
-    """A hash of a series of events, however it is cut into batches."""
-
-    def __init__(self) -> None:
-        self._columns = [xxh3_64() for _ in range(5)]
-
-    def add(self, events: EventBatch) -> None:
-        numbers = [np.ascontiguousarray(column).data for column in (events.times, events.weights, events.kinds)]
-        for digest, column in zip(self._columns, (_text(events.users), _text(events.items), *numbers), strict=True):
-            digest.update(column)
-
-    def hexdigest(self) -> str:
-        return xxh3_64_hexdigest(b"".join(column.digest() for column in self._columns))
-
-
-def _text(ids: pa.StringArray) -> Any:
-    if not len(ids):
-        return b""
-    _, offsets, text = ids.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(ids) + 1, 4 * ids.offset)
-    return (text or b"")[int(ends[0]) : int(ends[-1])]
 
 
 class FileLedger:

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from threading import Event
 
@@ -12,16 +12,18 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from stream_rec.errors import InputError
-from stream_rec.events import NO_TIME, Kind
+from stream_rec.events import NO_TIME
 from stream_rec.source import Reading
 from stream_rec.source.inspection import InspectedSource
+from stream_rec_consumers.files.checksums import added, hashes_of
 from stream_rec_consumers.files.inputs import Input
-from stream_rec_consumers.files.ledger import FIRST_BROKEN, NOT_BEGUN, Entry, EventsDigest, FileLedger
-from stream_rec_consumers.files.overlap import ClickSummary, Learnt, LearntClicks, OverlapSearch
+from stream_rec_consumers.files.ledger import FIRST_BROKEN, NOT_BEGUN, Entry, FileLedger
+from stream_rec_consumers.files.overlap import ClickSummariser, Learnt, LearntClicks, OverlapSearch
+from stream_rec_consumers.files.pieces import Pieces
 from stream_rec_consumers.files.readers import Part
-from stream_rec_consumers.files.spool import SortedRows, Spool, order_of
+from stream_rec_consumers.files.spool import SortedRows, Spool
 from stream_rec_consumers.mapping.mapper import Mapper
-from stream_rec_consumers.outcomes import Decoded, Outcome
+from stream_rec_consumers.outcomes import Decoded, without_clicks
 from stream_rec_consumers.suggestions.suggest import given_settings
 
 log = logging.getLogger(__name__)
@@ -90,44 +92,49 @@ class NewRows:
             or not (entry.useless_under or (entry.catalogue and entry.mapping) or entry.reached == NOT_BEGUN)
         }
         fingerprint = next(reversed(entries), "")
-        if not fingerprint or (entry := entries[fingerprint]).mapping == mapping or not entry.events:
+        if not fingerprint or (entry := entries[fingerprint]).mapping == mapping or entry.checksum is None:
             return entries
-        digest, left = EventsDigest(), entry.rows
+        checksum, left = 0, entry.rows
         for part in (part for part in parts() if not part.broken and left > 0):
-            digest.add(part.decoded.events[part.decoded.rows_of(0, min(left, len(part.decoded.outcomes)))])
+            learnt = part.decoded.rows_of(0, min(left, len(part.decoded.outcomes)))
+            checksum = added(checksum, hashes_of(part.decoded.events[learnt]))
             left -= len(part.decoded.outcomes)
-        if digest.hexdigest() != entry.events and self._settings.overlap == "learn":
+        if checksum != entry.checksum and self._settings.overlap == "learn":
             return {}
-        if digest.hexdigest() != entry.events and self._settings.overlap == "stop":
+        if checksum != entry.checksum and self._settings.overlap == "stop":
             raise InputError(
                 f"{entry.name} was learnt with other settings, which made other events of it, and those cannot be "
                 "unlearnt. Learn it in a new state folder, or set source.overlap=skip to keep what was learnt"
             )
-        self.ledger.record(fingerprint, msgspec.structs.replace(entry, mapping=mapping, events=digest.hexdigest()))
+        self.ledger.record(fingerprint, msgspec.structs.replace(entry, mapping=mapping, checksum=checksum))
         return entries
 
     def _spool(self, file: SpooledFile, parts: Iterable[Part], learnt: list[Entry], search: OverlapSearch) -> None:
-        entry, previous, digest, summary = file.entry, NO_TIME, EventsDigest(), ClickSummary()
+        entry, previous, checksum, summary = file.entry, NO_TIME, 0, ClickSummariser()
         entry.useless_under = entry.mapping
         for part in parts:
             decoded, count = part.decoded, len(part.decoded.outcomes)
-            rows = np.arange(count) + (FIRST_BROKEN + entry.broken if part.broken else entry.rows)
+            pieces = Pieces.of(decoded, NO_TIME if part.broken else previous)
+            rows = pieces.messages + (FIRST_BROKEN + entry.broken if part.broken else entry.rows)
             entry.broken, entry.rows = entry.broken + count * part.broken, entry.rows + count * (not part.broken)
-            orders = order_of(part, NO_TIME if part.broken else previous)
-            previous = int(orders[-1]) if count else previous
-            keep = np.ones(count, np.bool_)
+            previous = int(pieces.orders[-1]) if count else previous
+            keep = np.ones(len(rows), np.bool_)
             for known in learnt:
-                keep &= ~known.covers(orders, rows)
-            (self._broken if part.broken else self._rows).add(part, len(self.files) - 1, rows, orders, keep)
+                keep &= ~known.covers(pieces.orders, rows)
+            (self._broken if part.broken else self._rows).add(part, pieces, len(self.files) - 1, rows, keep)
             file.unlearnt += int(np.count_nonzero(keep))
-            digest.add(decoded.events)
-            summary.add(decoded.events)
-            search.add(decoded.events.take(np.flatnonzero(keep[decoded.origins])) if learnt else decoded.events)
+            events, hashes = pieces.events, hashes_of(pieces.events)
+            checksum = added(checksum, hashes)
+            summary.add(events, hashes)
+            if learnt:
+                new = np.flatnonzero(keep[pieces.origins])
+                events, hashes = events.take(new), hashes[new]
+            search.add(events, hashes)
             self._note(decoded)
             entry.useless_under = None if len(decoded.events) else entry.useless_under
             if self._stop.is_set():
                 break
-        entry.events, entry.clicks = digest.hexdigest(), summary.clicks()
+        entry.checksum, entry.clicks = checksum, summary.clicks()
 
     def _note(self, decoded: Decoded) -> None:
         self.accepted_any |= len(decoded.events) > 0
@@ -176,10 +183,6 @@ class NewRows:
 
 
 def _without_skipped(rows: SortedRows, file: int, entry: Entry) -> SortedRows:
-    """Only clicks go: an erasure or a merge still has to happen."""
     events, origins = rows.events, rows.origins
     inside = np.logical_or.reduce([(first <= events.times) & (events.times <= last) for first, last in entry.skipped])
-    kept = np.flatnonzero(~(inside & (events.kinds == Kind.CLICK) & (rows.files[origins] == file)))
-    outcomes = rows.outcomes.copy()
-    outcomes[origins], outcomes[origins[kept]] = Outcome.IN_HISTORY, Outcome.ACCEPTED
-    return replace(rows, events=events.take(kept), origins=origins[kept], outcomes=outcomes)
+    return without_clicks(rows, inside & (rows.files[origins] == file))

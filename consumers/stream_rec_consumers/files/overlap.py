@@ -12,7 +12,8 @@ from stream_rec.errors import InputError
 from stream_rec.events import NO_TIME, EventBatch, Kind
 from stream_rec.source import Position
 from stream_rec_consumers.click_span import stored_span
-from stream_rec_consumers.files.ledger import NOT_BEGUN, Clicks, Entry, Span
+from stream_rec_consumers.files.checksums import Hashes, added
+from stream_rec_consumers.files.ledger import NOT_BEGUN, ClickSummary, Entry, Span
 
 _PROBES = 16
 _UNITS = (1, 1000, 60_000)
@@ -26,7 +27,7 @@ class Learnt:
     """Clicks that are in the model, or will be once this run ends."""
 
     name: str
-    clicks: Clicks
+    clicks: ClickSummary
     """Those of a topic, or of a file that release 0.1.0 learnt, have a span but no count and no probes."""
     fingerprint: str = ""
     in_this_run: bool = False
@@ -59,36 +60,38 @@ class LearntClicks:
 
 def _learnt_before(position: Position, entries: Mapping[str, Entry]) -> Iterator[Learnt]:
     if span := stored_span(position):
-        yield Learnt("a topic", Clicks(0, (span[0], span[1]), []))
+        yield Learnt("a topic", ClickSummary(0, (span[0], span[1]), []))
     for fingerprint, entry in entries.items():
         clicks = entry.clicks
         if not (entry.mapping or entry.catalogue or entry.useless_under):
-            clicks = Clicks(0, (0, end) if (end := position.get("history_end")) else (NO_TIME, NO_TIME), [])
+            clicks = ClickSummary(0, (0, end) if (end := position.get("history_end")) else (NO_TIME, NO_TIME), [])
         if clicks and entry.reached != NOT_BEGUN:
             if entry.reached:
-                clicks = Clicks(-1, (clicks.span[0], min(clicks.span[1], entry.reached[0])), clicks.probes)
+                clicks = ClickSummary(-1, (clicks.span[0], min(clicks.span[1], entry.reached[0])), clicks.probes)
             yield Learnt(entry.name, clicks, fingerprint)
 
 
-class ClickSummary:
-    """Makes a `Clicks` of events that come a batch at a time."""
+class ClickSummariser:
+    """Makes a `ClickSummary` of events that come a batch at a time."""
 
     def __init__(self) -> None:
-        self.count = 0
+        self.count = self._checksum = 0
         self._probes: list[tuple[int, int]] = []
 
-    def add(self, events: EventBatch) -> None:
-        rows = _click_rows(events)
-        if len(rows):
-            times = events.times[rows]
+    def add(self, events: EventBatch, hashes: Hashes) -> None:
+        if len(rows := _click_rows(events)):
+            clicks = slice(None) if len(rows) == len(events) else rows
+            times, self._checksum = events.times[clicks], added(self._checksum, hashes[clicks])
             rows = rows[np.unique([times.argmin(), times.argmax(), *range(0, len(rows), 1 + len(rows) // _PROBES)])]
             self._probes += zip(events.times[rows].tolist(), _hashes(events, rows), strict=True)
             self.count += len(times)
 
-    def clicks(self) -> Clicks | None:
+    def clicks(self) -> ClickSummary | None:
         probes = sorted(probe for probe in self._probes if probe[0] != NO_TIME) or self._probes
         places = np.unique(np.linspace(0, len(probes) - 1, _PROBES).round().astype(int)).tolist()
-        return Clicks(self.count, (probes[0][0], probes[-1][0]), [probes[at] for at in places]) if probes else None
+        if not probes:
+            return None
+        return ClickSummary(self.count, (probes[0][0], probes[-1][0]), [probes[at] for at in places], self._checksum)
 
 
 class OverlapSearch:
@@ -96,18 +99,23 @@ class OverlapSearch:
 
     def __init__(self, name: str, fingerprints: list[str], learnt: LearntClicks) -> None:
         """`fingerprints` are the file's own, now and before it was appended to."""
-        self._name, self._own, self._learnt, self._new = name, fingerprints, learnt, ClickSummary()
+        self._name, self._own, self._learnt, self._new = name, fingerprints, learnt, ClickSummariser()
         self._inside = np.zeros(len(learnt.sources), np.int64)
         """How many of the new clicks are in each span."""
+        self._sums = np.zeros(len(learnt.sources), np.uint64)
+        """The sum of their hashes."""
         self._matched: dict[Learnt, set[int]] = defaultdict(set)
 
-    def add(self, events: EventBatch) -> None:
+    def add(self, events: EventBatch, hashes: Hashes) -> None:
         learnt = self._learnt
         if not learnt.sources or not len(rows := _click_rows(events)):
             return
-        self._new.add(events)
-        times = np.sort(events.times[rows])
-        self._inside += times.searchsorted(learnt.spans[:, 1], "right") - times.searchsorted(learnt.spans[:, 0])
+        self._new.add(events, hashes)
+        by_time = rows[events.times[rows].argsort(kind="stable")]
+        times, sums = events.times[by_time], np.append(np.uint64(0), hashes[by_time].cumsum())
+        starts, ends = times.searchsorted(learnt.spans[:, 0]), times.searchsorted(learnt.spans[:, 1], "right")
+        self._inside += ends - starts
+        self._sums += sums[ends] - sums[starts]
         if not (learnt.any_timeless or (learnt.any_earlier and times[0] == NO_TIME)):
             near = learnt.probe_times[slice(*learnt.probe_times.searchsorted([times[0], times[-1] + 1]))]
             rows = rows[np.isin(events.times[rows], near[times[times.searchsorted(near)] == near])]
@@ -127,14 +135,16 @@ class OverlapSearch:
             if each.fingerprint in self._own or not self._may_repeat(each, inside.get(each, 0), new):
                 continue
             old, timed = each.clicks, NO_TIME not in (each.clicks.span[0], new.span[0])
-            whole = len(self._matched[each]) == len(old.probes) > 0 and inside.get(each) == old.count
+            whole = (
+                inside.get(each) == old.count and added(0, self._sums[self._learnt.sources.index(each)]) == old.checksum
+            )
             if not (timed and (whole or policy == "skip")):
                 raise InputError(self._explain(each, timed))
             was_rounded = new.span[0] in _rounded(np.array(old.span[:1])) and not whole
             spans.append((new.span[0] if was_rounded else old.span[0], old.span[1]))
         return spans
 
-    def _may_repeat(self, each: Learnt, inside: int, new: Clicks) -> bool:
+    def _may_repeat(self, each: Learnt, inside: int, new: ClickSummary) -> bool:
         timeless = NO_TIME in (each.clicks.span[1], new.span[1])
         same_name, matched = each.name == self._name, len(self._matched.get(each, ()))
         if each.in_this_run and not matched:

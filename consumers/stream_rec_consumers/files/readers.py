@@ -12,15 +12,15 @@ from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, AcceptanceMonitor,
 from stream_rec_consumers.fields.search import find
 from stream_rec_consumers.files.rows import FileRows
 from stream_rec_consumers.mapping.mapper import Mapper
-from stream_rec_consumers.mapping.numbers import as_numbers
+from stream_rec_consumers.mapping.negatives import are_negative
 from stream_rec_consumers.mapping.paths import paths_of
 from stream_rec_consumers.mapping.time_formats import time_formats
 from stream_rec_consumers.outcomes import Decoded
 from stream_rec_consumers.suggestions.suggest import how_to_set, suggest
-from stream_rec_consumers.suggestions.unmapped import UnmappedFields, explain_unmapped
+from stream_rec_consumers.suggestions.unmapped import UnmappedFields
 
-_FIRST_ROWS = 64
-"""Every file of a folder pays for looking into these."""
+_FEW_ROWS, _FIRST_BYTES = 100, 1 << 19
+"""Every file of a folder pays for looking into so many rows, from so much of it."""
 _BYTES_SAMPLED = 64 << 20
 
 
@@ -34,7 +34,7 @@ class Part:
 
 
 def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
-    sample, monitor = rows.sample(_FIRST_ROWS, 0), AcceptanceMonitor(mapper, is_file=True)
+    sample, monitor = rows.sample(_FEW_ROWS, _FIRST_BYTES), AcceptanceMonitor(mapper, is_file=True)
     if rows.lacks_header:
         suggestion = suggest(mapper, sample, is_file=True)
         flags = how_to_set(mapper, suggestion.mapping if suggestion else {"user": 0, "item": 1})
@@ -44,15 +44,13 @@ def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
     unmapped = UnmappedFields(mapper, sample)
     problem = unmapped.problem(is_file=True)
     # Returns are rare, so the first rows may have none.
-    quantities = {
-        text: paths_of(mapper.mapping.model_copy(update={"weight": (text,)}))["weight"]
-        for text in unmapped.quantities()
-    }
-    for batch in rows.batches([*chain(*mapper.paths.values(), *quantities.values())]):
+    watched = paths_of(mapper.mapping.model_copy(update={"negative": unmapped.watched()})).get("negative", [])
+    for batch in rows.batches([*chain(*mapper.paths.values()), *watched]):
         decoded = mapper.map(batch.values, batch.outcomes, batch.errors)
-        for text, paths in quantities.items():
-            if not problem and (as_numbers(find(batch.values, paths, decoded.outcomes == 0).values) < 0).any():
-                problem = explain_unmapped(mapper, {"weight": text})
+        if not problem and any(
+            are_negative(find(batch.values, [path], decoded.outcomes == 0).values, path).any() for path in watched
+        ):
+            problem = unmapped.explain_watched()
         if problem and len(decoded.events):
             raise InputError(problem)
         if not isinstance(mapper.settings, InspectedSource):

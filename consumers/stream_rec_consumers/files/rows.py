@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from typing import Any, Protocol
 
 import msgspec
@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from stream_rec.errors import InputError
 from stream_rec.settings.paths import Path
 from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.decoder import MessageParser, PlainMessage
@@ -32,6 +33,8 @@ from stream_rec_consumers.suggestions.sample import Sample
 
 log = logging.getLogger(__name__)
 
+_MOST_BROKEN_LINES = 100_000
+"""DuckDB holds 1 to 2 KB for each until the whole file is read."""
 _BATCH_ROWS, _BATCH_BYTES = 65_536, 4 << 20
 _FEW_ROWS = 2048
 """DuckDB's own batch."""
@@ -66,7 +69,7 @@ class FileRows(Protocol):
         """Only the values at `paths` are sure to be built."""
 
     def sample(self, size: int, reach: int) -> Sample:
-        """Takes at most `size` rows, evenly from the first `reach` bytes; with 0, the first rows."""
+        """Takes at most `size` rows, evenly from the first `reach` bytes."""
 
 
 @contextmanager
@@ -78,8 +81,8 @@ def open_rows(database: DuckDBPyConnection, file: Input, mapper: Mapper) -> Iter
         layout = next((name for pattern, name in _JSON_LAYOUTS.items() if re.match(pattern, start)), None)
         yield _JsonRows(partial(_objects, database, file, layout) if layout else partial(_lines, file), mapper)
     else:
-        with as_plain_text(file, mapper.settings.encoding) as text:
-            yield _TableRows(database, text, mapper)
+        with as_plain_text(file, mapper.settings.encoding) as (text, lines):
+            yield _TableRows(database, text, mapper, lines)
 
 
 class _Unended(list[bytes]):
@@ -127,18 +130,20 @@ def _objects(database: DuckDBPyConnection, file: Input, layout: str) -> Iterator
 class _TableRows:
     """Parquet, or delimited text."""
 
-    def __init__(self, database: DuckDBPyConnection, file: Input, mapper: Mapper) -> None:
-        self._database, self._file = database, file
+    def __init__(self, database: DuckDBPyConnection, file: Input, mapper: Mapper, lines: int = 0) -> None:
+        self._database, self._file, self._lines = database, file, lines
+        self._rows_read = 0
         self._cells: Cells | None = None
         self._step = _FEW_ROWS
         self.lacks_header = False
         is_parquet = file.magic.startswith(_PARQUET)
-        self._table = partial(_call, "read_parquet", file, {}) if is_parquet else self._csv(mapper)
+        self._table: Callable[..., str] = partial(_call, "read_parquet", file, {}) if is_parquet else self._csv(mapper)
         self._names = database.sql(f"FROM {self._table()}").columns
 
-    def _csv(self, mapper: Mapper) -> Callable[[], str]:
+    def _csv(self, mapper: Mapper) -> Callable[..., str]:
         quote = "" if mapper.mapping.format == "tsv" else '"'
         header = find_header(self._file.head(), mapper.paths["item"], bool(quote))
+        self._lines -= header.rows
         self.lacks_header = not header.rows and not is_by_number(mapper.paths["item"])
         if isinstance(mapper.settings, InspectedSource) and "\ufffd" in self._file.head().decode(errors="replace")[:-1]:
             log.warning("%s is not all UTF-8, and such rows are rejected; set source.encoding", self._file.name)
@@ -146,14 +151,14 @@ class _TableRows:
         self._cells = Cells(self._file.name, [name for name in header.names if is_mapped(name, ids)], header.rows > 0)
         options: dict[str, Any] = {"auto_detect": False, "header": False, "hive_partitioning": False}
         options |= {"columns": dict.fromkeys(header.names, "VARCHAR"), "skip": header.rows, "delim": header.separator}
-        options |= {"quote": quote, "escape": quote, "store_rejects": True}
+        options |= {"quote": quote, "escape": quote, "ignore_errors": True}
         options |= {
             "compression": self._file.compression or "uncompressed",
             "max_line_size": mapper.settings.max_message_bytes,
         }
         folders = [(name, value) for name, value in self._file.folders.items() if name not in header.names]
         constants = "".join(f", {_literal(value)} AS {_quoted(name)}" for name, value in folders)
-        return lambda: f"(SELECT *{constants} FROM {_call('read_csv', self._file, options)})"
+        return lambda **more: f"(SELECT *{constants} FROM {_call('read_csv', self._file, options | more)})"
 
     def batches(self, paths: Sequence[Path]) -> Iterator[RowBatch]:
         names = [name for name in self._names if is_mapped(name, paths)] or self._names[:1]
@@ -162,13 +167,15 @@ class _TableRows:
                 yield RowBatch(
                     TableValues(rows, tuple(paths)), np.zeros(len(rows), np.uint8), {}, partial(_as_json, rows)
                 )
-            if self._cells:
-                yield from self._broken_lines(cursor)
+            if self._cells and self._rows_read != self._lines:
+                yield from self._broken_lines(cursor, names)
 
     def sample(self, size: int, reach: int) -> Sample:
         ids = [name for name in self._names if name_score(name, "user") or name_score(name, "item")]
         with self._database.cursor() as cursor:
-            parts = _thinned(self._rows(cursor, self._names, size, ids), lambda rows: rows.nbytes, size, reach)
+            parts = _thinned(
+                self._rows(cursor, self._names, max(size, _FEW_ROWS), ids), lambda rows: rows.nbytes, size, reach
+            )
         rows = pa.concat_arrays(parts) if parts else pa.nulls(0)
         # Short rows are read faster in longer steps. Should later ones be long, a step still holds only tens of MiB.
         self._step = min(max(_BATCH_BYTES * len(rows) // max(rows.nbytes, 1), _FEW_ROWS), _LONGEST_STEP)
@@ -177,12 +184,28 @@ class _TableRows:
     def _rows(
         self, cursor: DuckDBPyConnection, names: Sequence[str], size: int, likely_ids: Sequence[str] = ()
     ) -> Iterator[pa.StructArray]:
+        self._rows_read = 0
         for batch in _batches(
             cursor, f"SELECT {', '.join(map(_quoted, names))} FROM {self._table()}", size, self._step
         ):
+            self._rows_read += len(batch)
             yield self._cells.tidied(batch, likely_ids) if self._cells else batch.to_struct_array()
 
-    def _broken_lines(self, cursor: DuckDBPyConnection) -> Iterator[RowBatch]:
+    def _count_broken(self, cursor: DuckDBPyConnection) -> int:
+        """The lines that are not blank, and no part of a row."""
+        query = f"SELECT sum(len(string_split(concat(*COLUMNS(*)), chr(10)))) FROM {self._table()}"
+        with TextIOWrapper(self._file.unpacked(), "latin-1") as text:
+            return self._lines - sum(map(str.isspace, text)) - int(cursor.sql(query).fetchall()[0][0] or 0)
+
+    def _broken_lines(self, cursor: DuckDBPyConnection, names: Sequence[str]) -> Iterator[RowBatch]:
+        """Reads the file again, this time keeping the lines that DuckDB refuses."""
+        if self._lines - self._rows_read > _MOST_BROKEN_LINES and self._count_broken(cursor) > _MOST_BROKEN_LINES:
+            raise InputError(
+                f"over {_MOST_BROKEN_LINES:,} lines of {self._file.name} have the wrong number of cells, a stray quote "
+                "or bytes that are not UTF-8; mend the file, or see source.encoding and source.mapping.format=tsv"
+            )
+        counts = ", ".join(f"count({_quoted(name)})" for name in names)
+        cursor.execute(f"SELECT {counts} FROM {self._table(store_rejects=True)}").fetchall()
         query = r"""SELECT line, first(csv_line), first(lower(error_type::VARCHAR)) FROM reject_errors
             WHERE regexp_matches(csv_line, '[^\s,;|"]') GROUP BY line ORDER BY line"""
         for batch in _batches(cursor, query):
@@ -215,7 +238,7 @@ def _thinned(parts: Iterable[Any], size_of: Callable[[Any], int], size: int, rea
     """Keeps every row, then every second, and so on, since exports are often sorted by type or by user."""
     kept, step, read = [], 1, 0
     for part in parts:
-        kept.append(part[::step] if reach else part[:size])
+        kept.append(part[::step])
         while sum(map(len, kept)) > size + len(kept) or sum(map(size_of, kept)) > SAMPLE_BYTES:
             if all(len(rows) <= 1 for rows in kept):
                 return kept

@@ -5,19 +5,21 @@ It is an external merge sort in one file that has no name, so not even a kill le
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from tempfile import TemporaryFile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, EventBatch
+from stream_rec_consumers.fields.search import as_mask
+from stream_rec_consumers.files.pieces import Integers, Pieces
 from stream_rec_consumers.files.readers import Part
-from stream_rec_consumers.outcomes import FIRST_REJECTION, Mask, Outcomes
-
-Integers = NDArray[np.int64]
+from stream_rec_consumers.outcomes import FIRST_REJECTION, Mapped, Mask
 
 _RUN_BYTES = 16 << 20
 """Sorted in memory at once."""
@@ -27,13 +29,15 @@ _DELIVERY_ROWS = 32_768
 _DELIVERY_BYTES = 3 << 20
 """A dozen deliveries can be waiting for the trainer."""
 
-# A record for each event, and one for each message that gave none. `rest` counts its message's records that follow.
+# A record for each event, and one for each message that gave none.
+# `last` ends a piece, and `counted` ends the last piece of a message.
 _SCHEMA = pa.schema(
     {
         "order": pa.int64(),
         "file": pa.int32(),
         "row": pa.int64(),
-        "rest": pa.int32(),
+        "last": pa.bool_(),
+        "counted": pa.bool_(),
         "outcome": pa.uint8(),
         "user": pa.string(),
         "item": pa.string(),
@@ -49,36 +53,25 @@ _SCHEMA = pa.schema(
 
 
 @dataclass(frozen=True, slots=True)
-class SortedRows:
-    """Whole messages in time order. All but `events` and `origins` have one entry for each message."""
+class SortedRows(Mapped):
+    """Whole pieces of messages, in time order. The columns here have one entry for each piece."""
 
-    events: EventBatch
-    origins: Integers
-    """The message that each event came from."""
+    counted: Mask
+    """Whether it is the last piece of its message."""
     files: NDArray[np.int32]
     rows: Integers
     orders: Integers
-    outcomes: Outcomes
     details: pa.StringArray
     values: pa.BinaryArray
 
 
-class _Block(NamedTuple):
+class _SpooledBlock(NamedTuple):
     """Sorted records on disk. Blocks compare as their first records do, since the earlier written wins a tie."""
 
     first_order: int
     offset: int
     size: int
-
-
-def order_of(part: Part, previous: int) -> Integers:
-    """The time that each message is sorted by. One with no time stays behind the one before it."""
-    decoded = part.decoded
-    times = np.full(len(decoded.outcomes) + 1, NO_TIME)
-    times[0], times[1:][decoded.origins] = previous, decoded.events.times
-    if (timeless := times[1:] == NO_TIME).any():
-        return times[np.maximum.accumulate(np.where(timeless, 0, np.arange(1, len(times))))]
-    return times[1:]
+    schema: pa.Schema
 
 
 class Spool:
@@ -86,20 +79,22 @@ class Spool:
 
     def __init__(self) -> None:
         self._file = TemporaryFile()  # noqa: SIM115
-        self._blocks: list[_Block] = []
+        self._blocks: list[_SpooledBlock] = []
         self._unsorted: list[pa.RecordBatch] = []
+        self._schemas: dict[tuple[str, ...], pa.Schema] = {}
         self._unsorted_bytes = 0
         self._latest = NO_TIME
         self._in_order = True
         self.messages = 0
 
-    def add(self, part: Part, file: int, rows: Integers, orders: Integers, keep: Mask) -> None:
+    def add(self, part: Part, pieces: Pieces, file: int, rows: Integers, keep: Mask) -> None:
         if not keep.any():
             return
-        kept, records = orders[keep], _records(part, file, rows, orders, keep)
+        records = _records(part, pieces, file, rows, keep)
+        kept = records["order"].to_numpy()
         self._in_order &= bool(kept[0] >= self._latest and (kept[1:] >= kept[:-1]).all())
         self._latest = int(kept[-1])
-        self.messages += len(kept)
+        self.messages += records["counted"].true_count
         if self._in_order:
             self._write(records)
             return
@@ -114,7 +109,7 @@ class Spool:
         unfinished = None
         for batch in map(self._read, self._blocks) if self._in_order else self._merged():
             batch = pa.concat_batches([unfinished, batch]) if unfinished else batch
-            ends = np.flatnonzero(batch["rest"].to_numpy() == 0) + 1
+            ends = np.flatnonzero(as_mask(batch["last"])) + 1
             step = min(_DELIVERY_ROWS, _rows_in(_DELIVERY_BYTES, batch))
             cuts = [0, *ends[:-1][step - 1 :: step].tolist(), *ends[-1:].tolist()]
             yield from (_sorted_rows(batch[start:end]) for start, end in pairwise(cuts))
@@ -131,13 +126,21 @@ class Spool:
                 self._write(run[start : start + step])
 
     def _write(self, records: pa.RecordBatch) -> None:
-        offset = self._file.tell()
-        self._blocks.append(_Block(records["order"][0].as_py(), offset, self._file.write(records.serialize())))
+        """Leaves out the columns that are empty, and the times where they are the orders: half of a usual record."""
+        unused = [name for name in _SCHEMA.names if records[name].null_count == len(records)]
+        unused += ["time"] * records["time"].equals(records["order"])
+        records, offset = records.drop_columns(unused), self._file.tell()
+        size = self._file.write(records.serialize())
+        self._blocks.append(_SpooledBlock(records["order"][0].as_py(), offset, size, self._shared(records.schema)))
 
-    def _read(self, block: _Block) -> pa.RecordBatch:
+    def _shared(self, schema: pa.Schema) -> pa.Schema:
+        return self._schemas.setdefault(tuple(schema.names), schema)
+
+    def _read(self, block: _SpooledBlock) -> pa.RecordBatch:
         self._file.seek(block.offset)
         self._file.readinto(buffer := pa.allocate_buffer(block.size))
-        return pa.ipc.read_record_batch(buffer, _SCHEMA)
+        records = pa.ipc.read_record_batch(buffer, block.schema)
+        return _filled({"time": records["order"]} | dict(zip(block.schema.names, records.columns, strict=True)))
 
     def _merged(self) -> Iterator[pa.RecordBatch]:
         """Reads blocks in the order of their first records. All that comes before the next unread one is final."""
@@ -172,36 +175,49 @@ def _rows_in(size: int, records: pa.RecordBatch) -> int:
     return int(size * len(records) // max(records.nbytes, 1)) + 1
 
 
-def _records(part: Part, file: int, rows: Integers, orders: Integers, keep: Mask) -> pa.RecordBatch:
-    decoded, events = part.decoded, part.decoded.events
-    ids = None if events.event_ids is None else pa.array(events.event_ids)
-    of_events = [events.users, events.items, *map(pa.array, (events.times, events.weights, events.kinds))]
-    of_events += [ids, events.listings]
-    outcomes, rest, of_rejections = decoded.outcomes, np.zeros(len(rows), np.int32), [None, None]
-    if len(events) != len(rows) or outcomes.any() or not keep.all():
-        counts = np.maximum(np.bincount(decoded.origins, minlength=len(rows)), 1)
-        messages = np.repeat(np.arange(len(rows)), counts)
-        rest = (np.cumsum(counts)[messages] - 1 - np.arange(len(messages))).astype(np.int32)
-        outcomes, rows, orders, kept = outcomes[messages], rows[messages], orders[messages], keep[messages]
-        of_events = [_spread(column, outcomes == 0, kept) for column in of_events]
-        if rejections := decoded.rejections():
-            details = pa.array([detail for _, _, detail in rejections], pa.string())
-            values = pa.array(part.originals([index for index, _, _ in rejections]), pa.binary())
-            of_rejections = [_spread(column, outcomes >= FIRST_REJECTION, kept) for column in (details, values)]
-        outcomes, rows, orders, rest = outcomes[kept], rows[kept], orders[kept], rest[kept]
-    columns = [orders, np.full(len(rows), file, np.int32), rows, rest, outcomes, *of_events, *of_rejections]
-    filled = [
-        pa.nulls(len(rows), kind) if got is None else got for got, kind in zip(columns, _SCHEMA.types, strict=True)
-    ]
-    return pa.record_batch(filled, schema=_SCHEMA)
+def _records(part: Part, pieces: Pieces, file: int, rows: Integers, keep: Mask) -> pa.RecordBatch:
+    events, outcomes = pieces.events, pieces.outcomes
+    of_events = {"user": events.users, "item": events.items, "time": events.times, "weight": events.weights}
+    of_events |= {"kind": events.kinds, "event_id": events.event_ids, "listing": events.listings}
+    columns: dict[str, Any] = {
+        "order": pieces.orders,
+        "file": np.full(len(rows), file, np.int32),
+        "row": rows,
+        "outcome": outcomes,
+    }
+    columns |= {"last": np.ones(len(rows), np.bool_), "counted": np.append(rows[1:] != rows[:-1], True)}
+    if len(events) == len(rows) and keep.all() and not outcomes.any():
+        return _filled(columns | of_events)
+    owners = np.repeat(np.arange(len(rows)), np.maximum(np.bincount(pieces.origins, minlength=len(rows)), 1))
+    kept, last = keep[owners], np.append(owners[1:] != owners[:-1], True)
+    columns = {name: column[owners[kept]] for name, column in columns.items()}
+    columns |= {"last": last[kept], "counted": columns["counted"] & last[kept]}
+    columns |= {name: _spread(column, outcomes[owners] == 0, kept) for name, column in of_events.items()}
+    if rejections := part.decoded.rejections():
+        details = pa.array([detail for _, _, detail in rejections], pa.string())
+        values = pa.array(part.originals([index for index, _, _ in rejections]), pa.binary())
+        rejected = outcomes[owners] >= FIRST_REJECTION
+        columns |= {"detail": _spread(details, rejected, kept), "value": _spread(values, rejected, kept)}
+    return _filled(columns)
 
 
-def _spread(column: pa.Array | None, has_value: Mask, kept: Mask) -> pa.Array | None:
-    return None if column is None else column.take(pa.array((np.cumsum(has_value) - 1)[kept], mask=~has_value[kept]))
+def _filled(columns: dict[str, Any]) -> pa.RecordBatch:
+    count = len(columns["order"])
+    arrays = [_nulls(each.type, count) if columns.get(each.name) is None else columns[each.name] for each in _SCHEMA]
+    return pa.record_batch(arrays, schema=_SCHEMA)
+
+
+_nulls = lru_cache(16)(lambda kind, count: pa.nulls(count, kind))
+
+
+def _spread(column: Any, has_value: Mask, kept: Mask) -> pa.Array | None:
+    return (
+        None if column is None else pc.take(column, pa.array((np.cumsum(has_value) - 1)[kept], mask=~has_value[kept]))
+    )
 
 
 def _sorted_rows(records: pa.RecordBatch) -> SortedRows:
-    accepted, last = records["outcome"].to_numpy() == 0, records["rest"].to_numpy() == 0
+    accepted, last = records["outcome"].to_numpy() == 0, as_mask(records["last"])
     events = records if accepted.all() else records.filter(accepted)
     messages = records if last.all() else records.filter(last)
     listings, ids = events["listing"], events["event_id"]
@@ -215,7 +231,9 @@ def _sorted_rows(records: pa.RecordBatch) -> SortedRows:
         kinds,
         listings.fill_null(b"") if listings.null_count < len(listings) else None,
         ids.fill_null(0).to_numpy().copy() if ids.null_count < len(ids) else None,
+        continued=None if events["counted"].true_count == len(events) else ~as_mask(events["counted"]),
     )
     files, rows, orders, outcomes = (messages[name].to_numpy() for name in ("file", "row", "order", "outcome"))
-    origins = (np.cumsum(last) - last)[accepted]
-    return SortedRows(batch, origins, files, rows, orders, outcomes, messages["detail"], messages["value"])
+    origins = np.arange(len(last), dtype=np.int32) if last.all() else np.cumsum(last, dtype=np.int32) - last
+    origins, counted = origins if accepted.all() else origins[accepted], as_mask(messages["counted"])
+    return SortedRows(batch, origins, outcomes, counted, files, rows, orders, messages["detail"], messages["value"])

@@ -20,11 +20,11 @@ _Decimals = list[tuple[tuple[str, ...], int]]
 """The names that lead to each decimal, and its scale."""
 
 
-class _Envelope(msgspec.Struct, gc=False):
+class _ConnectEnvelope(msgspec.Struct, gc=False):
     schema: msgspec.Raw
 
 
-_read_envelope = msgspec.json.Decoder(_Envelope).decode
+_read_envelope = msgspec.json.Decoder(_ConnectEnvelope).decode
 
 
 def struct_fields(text: str) -> dict[str, str] | None:

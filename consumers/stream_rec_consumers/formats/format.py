@@ -23,7 +23,7 @@ class DecoderPaused(StreamRecError):
 
 
 @dataclass
-class Batch:
+class MessageBatch:
     """Messages on their way through a parser."""
 
     messages: Sequence[Message]
@@ -33,7 +33,7 @@ class Batch:
     errors: dict[int, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, messages: Sequence[Message], max_bytes: int) -> "Batch":
+    def of(cls, messages: Sequence[Message], max_bytes: int) -> "MessageBatch":
         batch = cls(messages, [message.value() for message in messages], np.zeros(len(messages), np.uint8))
         if too_large := np.flatnonzero(np.diff(batch.packed.offsets) > max_bytes).tolist():
             for row in too_large:
@@ -63,7 +63,7 @@ class Batch:
 
 
 class Format:
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         """One value for each message. Refuses those that it cannot parse, and never lets one affect another."""
         raise NotImplementedError
 

@@ -12,7 +12,7 @@ from stream_rec_consumers.fields.objects import DictValues, StructValues
 from stream_rec_consumers.fields.projection import STRING, object_parser, parse_each
 from stream_rec_consumers.fields.values import Rows, Values
 from stream_rec_consumers.formats import connect
-from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.format import Format, MessageBatch
 from stream_rec_consumers.outcomes import Outcome
 
 MAX_DEPTH = 500
@@ -30,7 +30,7 @@ class JsonFormat(Format):
         self._names: frozenset[Path] | None = None if self._paths is None else names
         self._reads_payload = self._paths is None or any(path[:1] == (connect.PAYLOAD,) for path in names)
 
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         values = self._parse_plain(batch)
         if not self._reads_payload or connect.DECIMAL.encode() not in batch.packed.text.tobytes():
             return values
@@ -41,7 +41,7 @@ class JsonFormat(Format):
         plain, others = np.flatnonzero(~converted), np.flatnonzero(converted)
         return MixedValues([(plain, values.take(plain)), (others, DictValues(envelopes).take(others))], len(converted))
 
-    def _parse_plain(self, batch: Batch) -> Values:
+    def _parse_plain(self, batch: MessageBatch) -> Values:
         """Fields are picked straight from the bytes. msgspec has the last word on a message that may be broken."""
         if self._paths is None or len(batch.packed.text) > MOST_TEXT or not batch.packed.is_utf8():
             return self._as_objects(batch, np.arange(len(batch.bodies)))
@@ -54,7 +54,7 @@ class JsonFormat(Format):
             return values
         return MixedValues([(plain, values.take(plain)), (others, objects)], len(sure))
 
-    def _as_objects(self, batch: Batch, rows: Rows) -> Values:
+    def _as_objects(self, batch: MessageBatch, rows: Rows) -> Values:
         listed = rows.tolist()
         for row in listed:
             if (body := batch.bodies[row]) and len(body) > 2 * MAX_DEPTH and _is_too_deep(body):

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.tables import TableValues
 from stream_rec_consumers.fields.values import Values, map_surviving
-from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.format import Format, MessageBatch
 from stream_rec_consumers.outcomes import Outcome
 
 _COLUMNS_SHOWN = 200
@@ -22,7 +22,7 @@ class TsvFormat(Format):
         names = [str(path[0]) for path in self._paths] or map(str, range(_COLUMNS_SHOWN))
         self._columns = sorted({int(name) for name in names if name.isdecimal()}) or [0]
 
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         lines, failures = map_surviving(bytes.decode, batch.bodies, (UnicodeDecodeError, TypeError))
         for row in failures:
             batch.refuse(row, Outcome.MALFORMED, "it is not UTF-8 text")

@@ -6,9 +6,9 @@ import numpy as np
 from confluent_kafka import Message
 from numpy.typing import NDArray
 
-from stream_rec.events import NO_TIME, Kind
+from stream_rec.events import NO_TIME
 from stream_rec_consumers.kafka.offsets import Overlap
-from stream_rec_consumers.outcomes import Decoded, Outcome
+from stream_rec_consumers.outcomes import Decoded, without_clicks
 
 Numbers = NDArray[np.int64]
 
@@ -70,13 +70,10 @@ def with_broker_times(decoded: Decoded, messages: list[Message]) -> Decoded:
 
 
 def without_overlap(decoded: Decoded, offsets: Numbers, overlap: Overlap | None) -> Decoded:
-    """Drops the clicks that a history file already gave. A deletion or a merge in the overlap still has to happen."""
+    """Drops the clicks that a history file already gave."""
     if overlap is None or offsets[0] >= overlap.end:
         return decoded
-    events, origins = decoded.events, decoded.origins
-    learnt = (events.kinds == Kind.CLICK) & (events.times <= overlap.time) & (offsets[origins] < overlap.end)
-    kept = np.flatnonzero(~learnt | (events.times == NO_TIME))
-    outcomes = decoded.outcomes.copy()
-    outcomes[origins] = Outcome.IN_HISTORY
-    outcomes[origins[kept]] = Outcome.ACCEPTED
-    return replace(decoded, events=events.take(kept), origins=origins[kept], outcomes=outcomes)
+    times = decoded.events.times
+    return without_clicks(
+        decoded, (times != NO_TIME) & (times <= overlap.time) & (offsets[decoded.origins] < overlap.end)
+    )

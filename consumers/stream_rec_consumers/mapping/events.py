@@ -19,6 +19,7 @@ from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
 from stream_rec_consumers.mapping.merges import are_changes, with_merges
+from stream_rec_consumers.mapping.negatives import Negatives
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
 from stream_rec_consumers.mapping.records import Records, costs_of, shared_lists
 from stream_rec_consumers.outcomes import Mask, Outcome, settle
@@ -26,8 +27,8 @@ from stream_rec_consumers.outcomes import Mask, Outcome, settle
 Hashes = NDArray[np.uint64]
 
 _LEAST_WEIGHT = 1e-6
-_MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT)
-_OF_EACH_EVENT = ("item", "user", "type", "time", "weight", "event_id")
+_MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT, Outcome.NEGATIVE)
+_OF_EACH_EVENT = ("item", "user", "type", "time", "weight", "negative", "event_id")
 
 
 class EventMapper(Mapper):
@@ -40,6 +41,7 @@ class EventMapper(Mapper):
         # Two tables both count their ids from 1. Topics tell those apart by name, and files by the event's user.
         self._id_seed = 0 if one_of_many else xxh3_64_intdigest(topic.encode(errors="replace"))
         self._ids_are_per_user = one_of_many
+        self._negatives = Negatives(self.paths["negative"], in_file=one_of_many)
 
     def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
         outcomes = records.outcomes
@@ -47,8 +49,10 @@ class EventMapper(Mapper):
             settle(outcomes, self._with_operation(records, "udtm"), Outcome.NOT_AN_INSERT)
         settle(outcomes, self._flagged_deleted(records), Outcome.NOT_AN_INSERT)
         kinds, weights = self._kinds(records)
-        users = self._ids(records, "user", outcomes == 0, Outcome.NO_USER).first()
         clicks = kinds == Kind.CLICK
+        if self.paths["negative"]:
+            settle(outcomes, self._negatives.among(records) & clicks, Outcome.NEGATIVE)
+        users = self._ids(records, "user", outcomes == 0, Outcome.NO_USER).first()
         items = self._clicked_items(records, clicks, users)
         if not clicks.all():
             items = joined([items, self._anonymous_ids(records, kinds, users), _no_items(kinds)])

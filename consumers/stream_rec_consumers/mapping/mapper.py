@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -50,9 +51,11 @@ class Mapper(ABC):
         records = Records(messages, outcomes, self.paths, self.lists, self.settings.max_items_per_message)
         events, rows = self._events(records, arrivals)
         outcomes[:] = records.of_messages()
+        origins = records.origins[rows].astype(np.int32)
         if len(records) > len(outcomes):
+            events = replace(events, continued=np.diff(origins, append=-1) == 0)
             self._report_skipped(records.outcomes[outcomes[records.origins] == 0])
-        return Decoded(events, records.origins[rows].astype(np.int32), outcomes, errors, self.explanations)
+        return Decoded(events, origins, outcomes, errors, self.explanations)
 
     def _report_skipped(self, outcomes: Outcomes) -> None:
         """Logs the bad elements of accepted messages. One with no item, such as a delivery charge, is usual."""

@@ -13,6 +13,7 @@ FIELDS_OF_ROLE = {
         "time",
         "type",
         "weight",
+        "negative",
         "event_id",
         "event_source",
         "operation",

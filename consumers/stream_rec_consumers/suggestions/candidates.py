@@ -4,16 +4,18 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from stream_rec.settings.paths import RECORD_NAME
 from stream_rec_consumers.mapping.time_formats import SPREADSHEET_DAYS
 from stream_rec_consumers.suggestions.names import CERTAIN, is_named_as_id, name_score, type_weight
 from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
 
 ENOUGH_VALUES = 20
 """Among fewer, it means little that none repeats, or that all are the same."""
+YES = r"(?i)(1|1\.0|true|yes)$"
 _COVERAGE_POINTS = 3
 _POINTS_A_LEVEL = 0.3
 _MOST_TYPES = 500
-_NAMED = ("user", "item", "title", "categories", "rating", "weight")
+_NAMED = ("user", "item", "title", "categories", "rating", "negative", "attribute")
 _ID_SHAPES = {"user": r"(?i)[^@ ]+@[^@ ]+$|(u|user|cust\w*)[-_]?\d+$", "item": r"(?i)B0\w{8}$|(i|item|sku|p)[-_]?\d+$"}
 
 
@@ -62,7 +64,7 @@ def is_counter(field: SampledField) -> bool:
 
 
 def is_flag(field: SampledField) -> bool:
-    return name_score(field.path, "flag") > 0 and field.share(r"(?i)([01]|-1|true|false)$") == 1
+    return name_score(field.path, "flag") > 0 and field.share(rf"{YES}|(0|-1)(\.0)?$|(false|no)$") == 1
 
 
 def _by_name(field: SampledField, named: float) -> float:
@@ -91,12 +93,13 @@ def _as_type(field: SampledField, named: float) -> float:
         return 1
     weights = [type_weight(name) for name in names if not re.search(r"[/@]|\d\d", name)]
     known = (len(weights) - weights.count(None)) / len(names)
-    return named + 5 * known if named >= CERTAIN or (named and known) or (known > 0.5 and any(weights)) else 0
+    certain = named >= CERTAIN or (field.path == RECORD_NAME and len(names) > 1)
+    return named + 5 * known if certain or (named and known) or (known > 0.5 and any(weights)) else 0
 
 
-def _as_weight(field: SampledField, named: float) -> float:
-    """Only returns and votes against call for a weight: an order of a hundred is not a hundred times the interest."""
-    return named if named and (field.numbers < 0).any() else 0
+def _as_negative(field: SampledField, named: float) -> float:
+    """An order's quantity or status is mapped even if the sample has no return, since one will come."""
+    return named if named >= CERTAIN or (named and field.negatives) else 0
 
 
 def _as_title(field: SampledField, named: float) -> float:
@@ -112,7 +115,7 @@ _FITS: dict[str, Callable[[SampledField, float], float]] = {
     "item": _as_id,
     "time": _as_time,
     "type": _as_type,
-    "weight": _as_weight,
+    "negative": _as_negative,
     "title": _as_title,
     "categories": _as_categories,
 }

@@ -1,6 +1,7 @@
 """Chooses a mapping's settings among the fields of a sample. What the user has set stays, if it finds anything."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from stream_rec_consumers.mapping.paths import paths_of
 from stream_rec_consumers.outcomes import Mask
 from stream_rec_consumers.suggestions.candidates import (
     ENOUGH_VALUES,
+    YES,
     Candidate,
     is_flag,
     is_unique,
@@ -25,7 +27,6 @@ from stream_rec_consumers.suggestions.candidates import (
 from stream_rec_consumers.suggestions.names import ANONYMOUS, CERTAIN, SESSION, name_score, type_weight, words_of
 from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
 
-_UNDONE = ("refund", "return", "cancel", "void")
 _CLOSE = 1.0
 """A candidate within so many points of the best is named as another reading."""
 
@@ -89,8 +90,9 @@ class Guess:
             return False
         self._add_fallbacks()
         self._weigh_types()
-        if not self._is_set("weight"):
-            self._take("weight", self.candidates("weight"))
+        self.keep("weight")
+        if not self._is_set("negative") and (marks := [field.path for field, _ in self.candidates("negative")]):
+            self.settings["negative"] = marks
         if not self._is_set("event_id"):
             self._take("event_id", [each for each in self.candidates("event_id") if self._tells_events(each.field)][:1])
         self._name_other_readings()
@@ -107,12 +109,9 @@ class Guess:
         ids = sorted((each for each in ids if not unique or is_unique(each.field)), key=lambda each: -each.score)
         if not (self._is_set("item") or self._take("item", ids)):
             return False
-        if not self._is_set("title"):
-            self._take("title", self.candidates("title"))
-        if not self._is_set("available"):
-            self._take("available", self.candidates("available")[:1])
-        if not self._is_set("deleted"):
-            self._take("deleted", self.candidates("deleted")[:1])
+        for setting in ("title", "available", "deleted"):
+            if not self._is_set(setting):
+                self._take(setting, self.candidates(setting))
         groups = [each.field for each in ranked(self.free, "categories")]
         if groups and "categories" not in self._start:
             self.settings["categories"] = [field.path.removesuffix("[]") for field in groups]
@@ -202,7 +201,7 @@ class Guess:
             if name not in with_items:
                 # A rare purchase with no item is a bad message. Page views with none are the rule.
                 types |= {name: 0} if weight and "page" in name.lower() else {}
-            elif not weight and (guessed := int(name.lower() in ("1", "true")) if flag else type_weight(name)):
+            elif not weight and (guessed := int(bool(re.match(YES, name))) if flag else type_weight(name)):
                 types[name] = guessed
         if types:
             self.settings["types"] = types | self.settings.get("types", {})
@@ -225,12 +224,6 @@ class Guess:
             if "type" not in self._taken and 1 < len(values) <= ENOUGH_VALUES:
                 flags = as_flags({"type": rating.path, "types": dict.fromkeys(values[len(values) // 2 :], 1)})
                 self.alternatives.append(f"every {rating.path} counts as a click; for only the higher ones: {flags}")
-        for field in self.free:
-            if words_of(field.path)[-1:] == ("status",) and "type" not in self._taken:
-                types = {name: int(not name.lower().startswith(_UNDONE)) for name in field.counts}
-                if not all(types.values()):
-                    flags = as_flags({"type": field.path, "types": types})
-                    self.alternatives.append(f"rows count whatever their {field.path}; to go by it: {flags}")
         item = self._taken.get("item")
         if item and is_unique(item) and "type" not in self._taken and any(ranked(self.free, "title")):
             self.alternatives.append(f"this could also be a catalogue: {as_flags({'role': 'catalogue'})}")

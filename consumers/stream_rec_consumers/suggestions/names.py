@@ -40,7 +40,11 @@ _SCORES = {
     },
     "type": {f"{_ACTS}(type|name|kind)?$|verb$": CERTAIN, f"{_ACTS}|type|kind": 5},
     "flag": {"(is|has|was)?(click|clicked|clk|liked|purchased|bought|watched)$|label$": CERTAIN},
-    "weight": {"quantity|qty|units$": CERTAIN, "(rating|vote)$": 5},
+    "negative": {
+        "quantity|qty|units$|(order|financial|payment|purchase|transaction|booking)(status|state)$": CERTAIN,
+        "(rating|vote|amount|total|revenue|status|state)$|(is|was)?(returned|refunded|cancell?ed)(at|on)?$": 5,
+    },
+    "attribute": {"(property|attribute|value|price|brand|country|parent(id)?)$": CERTAIN},
     "rating": {"rating|stars$|score$|overall$": CERTAIN},
     "event_id": {"(event|insert|message)(id|uuid)$": CERTAIN, "uuid$": 5},
     "anonymous": {"(anon(ymous)?(distinct)?|previous)id$": CERTAIN},
@@ -53,6 +57,7 @@ _SCORES = {
     "available": {"(is)?(available|instock)$|availability$": CERTAIN, "(stock|inventory)(qty|quantity|count)?$": 5},
 }
 _NEVER = {
+    "negative": f"{_PEOPLE}|account|subscription|plan|stock|inventory",
     "time": rf"birth\w*|dob|releas\w*|publish\w*|expir\w*|signup|regist\w*|join\w*|since|launch\w*|{_PEOPLE}",
     "type": "status|state|page|screen|source|device|platform|category|role|placement|referrer|title|tags?|genres?",
 }

@@ -13,10 +13,11 @@ import msgspec
 import numpy as np
 
 from stream_rec.events.missing import CONTAINER
-from stream_rec.settings.paths import HEADER, KEY, parse_path
+from stream_rec.settings.paths import HEADER, KEY, RECORD_NAME, parse_path
 from stream_rec_consumers.fields.messages import MessageValues
 from stream_rec_consumers.fields.search import Found, find
 from stream_rec_consumers.fields.values import Values
+from stream_rec_consumers.mapping.negatives import are_negative
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
 from stream_rec_consumers.mapping.time_formats import NEEDS_A_FORMAT
 from stream_rec_consumers.mapping.times import as_milliseconds
@@ -64,6 +65,11 @@ class SampledField:
     def numbers(self) -> Floats:
         return as_numbers(self.found.values)
 
+    @cached_property
+    def negatives(self) -> int:
+        """How many of its values would mark a return or a vote against."""
+        return int(are_negative(self.found.values, parse_path(self.path)).sum())
+
     @property
     def list_path(self) -> str:
         """The list that it is in, if any."""
@@ -102,6 +108,8 @@ def fields_of(messages: Values, wanted: Mask) -> list[SampledField]:
             for path, value in _leaves(message, start, _DEEPEST):
                 if path and (path in kinds or len(kinds) < _MOST_FIELDS):
                     kinds[path].add(_TYPE_NAMES.get(type(value), type(value).__name__))
+    if len(find(messages, [(RECORD_NAME,)], wanted).values.unique()) > 1:
+        kinds[RECORD_NAME].add("text")
     fields = []
     for path in kinds:
         with suppress(ValueError):  # a name that no path can spell

@@ -117,10 +117,10 @@ def given_settings(mapping: MappingSettings) -> dict[str, Any]:
 
 
 def _shortest(settings: dict[str, Any]) -> dict[str, Any]:
-    """In the manual's order, and without what would hold anyway. That there is no weight is worth saying."""
+    """In the manual's order, and without what would hold anyway. That nothing is negative is worth saying."""
     mapping, base = MappingSettings(**settings), MappingSettings(preset=settings.get("preset"))
     return {
         key: value[0] if isinstance(value := settings[key], list) and len(value) == 1 else value
         for key in MappingSettings.model_fields
-        if key in settings and (key in ("preset", "weight") or getattr(mapping, key) != getattr(base, key))
+        if key in settings and (key in ("preset", "negative") or getattr(mapping, key) != getattr(base, key))
     }

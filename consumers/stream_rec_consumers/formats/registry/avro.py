@@ -11,7 +11,7 @@ from stream_rec_consumers.fields.decimals import MOST_DIGITS
 from stream_rec_consumers.fields.objects import DictValues
 from stream_rec_consumers.fields.values import Values, map_surviving
 from stream_rec_consumers.formats import connect
-from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.format import Format, MessageBatch
 from stream_rec_consumers.formats.registry.avro_columns import ColumnReader, NeedsObjects
 from stream_rec_consumers.formats.registry.schemas import RegisteredSchema
 from stream_rec_consumers.outcomes import Outcome
@@ -34,19 +34,19 @@ class AvroFormat(Format):
         self._names = [_short_name(branch) for branch in (top if isinstance(top, list) else [top])]
         self._is_union = isinstance(top, list)
         name_is_mapped = (RECORD_NAME,) in (paths or ())
-        self._adds_name = name_is_mapped or self._is_union
+        self._adds_name = name_is_mapped or paths is None
         try:
             self._columns = None if paths is None or name_is_mapped else ColumnReader(top, named, paths)
         except NeedsObjects:
             self._columns = None
 
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         if self._columns:
             values, invalid = self._columns.read(batch.packed)
         else:
             # What bytes that are not Avro make fastavro raise is not a closed list.
             objects, failures = map_surviving(self._read, batch.bodies, (Exception,))
-            values, invalid = DictValues(objects), list(failures)
+            values, invalid = (DictValues if self._is_union else _RecordsOfOneType)(objects), list(failures)
         for row in invalid:
             batch.refuse(row, Outcome.MALFORMED, _INVALID)
         return values
@@ -60,6 +60,16 @@ class AvroFormat(Format):
             branch: Any = fastavro.schemaless_reader(BytesIO(body), "long") if self._is_union else 0
             wrapper["value"][RECORD_NAME] = self._names[branch]
         return wrapper["value"]
+
+
+class _RecordsOfOneType(DictValues):
+    """Their name can be asked for, but is not shown as a field: only a union's is sure to tell events apart."""
+
+    def objects(self) -> list[Any]:
+        return [
+            {name: inner for name, inner in value.items() if name != RECORD_NAME} if isinstance(value, dict) else value
+            for value in super().objects()
+        ]
 
 
 def _for_reading(part: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from stream_rec_consumers.fields.messages import Message, PlainMessage, headers_
 from stream_rec_consumers.fields.mixed import MixedValues
 from stream_rec_consumers.fields.projection import parse_each
 from stream_rec_consumers.fields.values import Rows, Values
-from stream_rec_consumers.formats.format import LONG_BYTES, Batch, DecoderPaused, Format
+from stream_rec_consumers.formats.format import LONG_BYTES, DecoderPaused, Format, MessageBatch
 from stream_rec_consumers.formats.json import JsonFormat
 from stream_rec_consumers.formats.registry.avro import AvroFormat
 from stream_rec_consumers.formats.registry.protobuf import ProtobufFormat
@@ -30,7 +30,7 @@ class RegistryFormat(Format):
         self._plain = plain
         self._format_of = lru_cache(1024)(self._build)
 
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         _move_ids_from_headers(batch)
         parts = []
         for frame, rows in _groups(batch.bodies).items():
@@ -38,7 +38,7 @@ class RegistryFormat(Format):
             bodies = batch.bodies if whole else list(map(batch.bodies.__getitem__, rows.tolist()))
             if start := len(frame):
                 bodies = [body and body[start:] for body in bodies]
-            group = Batch((), bodies, batch.outcomes[rows])
+            group = MessageBatch((), bodies, batch.outcomes[rows])
             if (values := self._parse_group(group, frame)) is not None:
                 parts.append((rows, values))
             batch.outcomes[rows] = group.outcomes
@@ -47,7 +47,7 @@ class RegistryFormat(Format):
             return parts[0][1]
         return MixedValues(parts, len(batch.bodies))
 
-    def _parse_group(self, group: Batch, frame: bytes) -> Values | None:
+    def _parse_group(self, group: MessageBatch, frame: bytes) -> Values | None:
         if not frame:
             return self._plain.parse(group)
         if not _names_a_schema(frame):
@@ -99,7 +99,11 @@ class RegistryFormat(Format):
         if schema.kind == "JSON":  # a key, unlike a value, need not be an object
             return parse_each(msgspec.json.decode, [body])[0][0]
         format = self._format_of(frame, "key")
-        return None if isinstance(format, str) else format.parse(Batch.of([PlainMessage(body)], len(body))).objects()[0]
+        return (
+            None
+            if isinstance(format, str)
+            else format.parse(MessageBatch.of([PlainMessage(body)], len(body))).objects()[0]
+        )
 
 
 def _names_a_schema(frame: bytes) -> bool:
@@ -112,7 +116,7 @@ def _format_for(schema: RegisteredSchema, paths: list[Path] | None) -> Format:
     return ProtobufFormat(schema) if schema.kind == "PROTOBUF" else AvroFormat(schema, paths)
 
 
-def _move_ids_from_headers(batch: Batch) -> None:
+def _move_ids_from_headers(batch: MessageBatch) -> None:
     """The header holds the very bytes that older producers put in front of the value."""
     for row, message in enumerate(batch.messages):
         try:

@@ -15,7 +15,7 @@ from stream_rec.settings.paths import RECORD_NAME
 from stream_rec_consumers.fields.decimals import decimal_of
 from stream_rec_consumers.fields.objects import DictValues
 from stream_rec_consumers.fields.values import Values, map_surviving
-from stream_rec_consumers.formats.format import Batch, Format
+from stream_rec_consumers.formats.format import Format, MessageBatch
 from stream_rec_consumers.formats.registry import descriptors
 from stream_rec_consumers.formats.registry.schemas import RegisteredSchema
 from stream_rec_consumers.outcomes import Outcome
@@ -31,7 +31,7 @@ class ProtobufFormat(Format):
         self._pool, self._file = descriptors.load(schema)
         self._classes: dict[tuple[int, ...], Any] = {}
 
-    def parse(self, batch: Batch) -> Values:
+    def parse(self, batch: MessageBatch) -> Values:
         # What bytes that are not Protobuf make these libraries raise is not a closed list.
         objects, failures = map_surviving(self._read, batch.bodies, (Exception,))
         for row in failures:
