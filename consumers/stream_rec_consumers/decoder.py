@@ -14,11 +14,11 @@ from stream_rec.settings.source import RegistrySettings, SourceSettings
 from stream_rec.source.inspection import InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, SAMPLE_BYTES, SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMessage
-from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.formats.format import DecoderPaused, Format, MessageBatch
 from stream_rec_consumers.formats.json import JsonFormat
 from stream_rec_consumers.formats.tsv import TsvFormat
-from stream_rec_consumers.mapping.mapper import Mapper, Times
+from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.roles import mapper_for
 from stream_rec_consumers.outcomes import Decoded, Outcome, Outcomes
 from stream_rec_consumers.suggestions.unmapped import UnmappedFields, usable
@@ -126,5 +126,5 @@ def _connect(settings: RegistrySettings, topic: str) -> "Schemas":
     return Schemas(settings, topic)
 
 
-def _arrival_times(messages: Sequence[Message], rows: Rows) -> Times:
+def _arrival_times(messages: Sequence[Message], rows: Rows) -> Integers:
     return np.array([messages[row].timestamp()[1] for row in rows.tolist()], np.int64)

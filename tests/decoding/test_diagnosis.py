@@ -108,7 +108,7 @@ def test_fields_that_only_have_such_names_or_were_turned_down_stop_nothing(caplo
     decode([click(type="movie", time=35, status="read", device_type="watch", order_id=NOON, birth_date="1999-01-01")])
     decode([click(action="click", ts=NOON)], type=[], time=[])
     decode([click(quantity=-1)] * 2, negative=[])
-    decode([click(account={"status": "cancelled"}, subscription_status="cancelled")] * 2)
+    decode([click(user_properties={"status": "cancelled"}, subscription_status="cancelled")] * 2)
     decode([click(action="click", event_type="view")])
     assert not caplog.records
 

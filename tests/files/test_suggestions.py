@@ -247,10 +247,25 @@ def test_rows_that_a_column_marks_as_bad_stop_the_run_or_are_left_out(tmp_path, 
     assert clicks_of(read_with(config, source)) == sorted(exports.events(POSITIVE, weight=lambda act: 1))
 
 
-def test_a_table_of_item_properties_is_no_log(tmp_path, config):
-    rows = [[act.time, act.item, ["categoryid", "888"][act.user % 2], act.user] for act in LOG]
-    result = command("check", written(tmp_path, table("timestamp,itemid,property,value", rows)), "--save", config)
-    assert "no mapping was found" in result.stderr
+@pytest.mark.parametrize(
+    "content",
+    [
+        table(
+            "timestamp,itemid,property,value",
+            [[a.time, a.item, ["categoryid", "888"][a.user % 2], a.user] for a in LOG],
+        ),
+        table("USER_ID,AGE,GENDER", [[3 * at, 20 + a.user, "MF"[at % 2]] for at, a in enumerate(LOG)]),
+    ],
+    ids=["items", "users"],
+)
+def test_a_table_of_properties_is_no_log(tmp_path, config, content):
+    assert "no mapping was found" in command("check", written(tmp_path, content), "--save", config).stderr
+
+
+def test_a_second_id_is_named_for_rows_that_lack_the_first(tmp_path, config):
+    rows = [[act.user, f"Mug {act.item}", f"M{act.item}" * (act.item % 2)] for act in LOG]
+    said = saved(config, written(tmp_path, table("user_id,Lineitem name,Lineitem sku", rows)))[1]
+    assert "rows with no Lineitem sku could go by Lineitem name" in said
 
 
 def test_a_type_that_first_comes_far_down_a_file_is_seen(tmp_path, config):

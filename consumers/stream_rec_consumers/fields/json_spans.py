@@ -1,4 +1,4 @@
-"""Values that are stretches of JSON text. Mapped fields go from there into columns, and no object is built."""
+"""Values that are spans of JSON text. Mapped fields go from there into columns, and no object is built."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -18,10 +18,9 @@ from stream_rec_consumers.fields.mixed import MixedValues
 from stream_rec_consumers.fields.objects import DictValues
 from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.fields.tables import TableValues
-from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.outcomes import Mask
 
-Integers = NDArray[np.int64]
 Spans = Integers
 """A start and an end for each row. They are equal where there is no value."""
 

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Rows = NDArray[np.intp]
+Integers = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
 T = TypeVar("T")
 
 

@@ -6,8 +6,7 @@ from numpy.typing import NDArray
 from stream_rec.events import EventBatch
 from stream_rec.kernels.jit import lean_kernel
 from stream_rec_consumers.fields.search import bytes_of
-
-Hashes = NDArray[np.uint64]
+from stream_rec_consumers.fields.values import Hashes
 
 _MINUTE = 60_000
 """Another export of the same events may cut their times to this."""

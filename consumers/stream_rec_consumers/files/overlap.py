@@ -12,7 +12,8 @@ from stream_rec.errors import InputError
 from stream_rec.events import NO_TIME, EventBatch, Kind
 from stream_rec.source import Position
 from stream_rec_consumers.click_span import stored_span
-from stream_rec_consumers.files.checksums import Hashes, added
+from stream_rec_consumers.fields.values import Hashes
+from stream_rec_consumers.files.checksums import added
 from stream_rec_consumers.files.ledger import NOT_BEGUN, ClickSummary, Entry, Span
 
 _PROBES = 16

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, SAME_MESSAGE
 from stream_rec_consumers.fields.search import starts_of
+from stream_rec_consumers.fields.values import Integers
 from stream_rec_consumers.outcomes import Decoded, Mapped
-
-Integers = NDArray[np.int64]
 
 
 @dataclass(frozen=True, slots=True)

@@ -224,7 +224,7 @@ def _batches(
 ) -> Iterator[pa.RecordBatch]:
     """Gives about `size` rows at a time, and fewer where they are long. They are fetched `step` at a time."""
     held, rows, held_bytes = [], 0, 0
-    for batch in cursor.sql(query).to_arrow_reader(min(size, step)):
+    for batch in cursor.sql(query).to_arrow_reader(step):
         held.append(batch)
         rows, held_bytes = rows + len(batch), held_bytes + batch.get_total_buffer_size()
         if rows >= size or held_bytes >= _BATCH_BYTES:

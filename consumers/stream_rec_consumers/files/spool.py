@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, EventBatch
 from stream_rec_consumers.fields.search import as_mask
-from stream_rec_consumers.files.pieces import Integers, Pieces
+from stream_rec_consumers.fields.values import Integers
+from stream_rec_consumers.files.pieces import Pieces
 from stream_rec_consumers.files.readers import Part
 from stream_rec_consumers.outcomes import FIRST_REJECTION, Mapped, Mask
 
@@ -81,7 +82,6 @@ class Spool:
         self._file = TemporaryFile()  # noqa: SIM115
         self._blocks: list[_SpooledBlock] = []
         self._unsorted: list[pa.RecordBatch] = []
-        self._schemas: dict[tuple[str, ...], pa.Schema] = {}
         self._unsorted_bytes = 0
         self._latest = NO_TIME
         self._in_order = True
@@ -131,10 +131,7 @@ class Spool:
         unused += ["time"] * records["time"].equals(records["order"])
         records, offset = records.drop_columns(unused), self._file.tell()
         size = self._file.write(records.serialize())
-        self._blocks.append(_SpooledBlock(records["order"][0].as_py(), offset, size, self._shared(records.schema)))
-
-    def _shared(self, schema: pa.Schema) -> pa.Schema:
-        return self._schemas.setdefault(tuple(schema.names), schema)
+        self._blocks.append(_SpooledBlock(records["order"][0].as_py(), offset, size, records.schema))
 
     def _read(self, block: _SpooledBlock) -> pa.RecordBatch:
         self._file.seek(block.offset)

@@ -4,13 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from confluent_kafka import Message
-from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME
+from stream_rec_consumers.fields.values import Integers
 from stream_rec_consumers.kafka.offsets import Overlap
 from stream_rec_consumers.outcomes import Decoded, without_clicks
-
-Numbers = NDArray[np.int64]
 
 _BYTES_A_MESSAGE = 64
 _FIXED_COST = 64
@@ -28,7 +26,7 @@ class RejectedMessage:
 class Chunk:
     """One partition's part of a decoded batch. It keeps no message but the rejected ones."""
 
-    def __init__(self, messages: list[Message], offsets: Numbers, decoded: Decoded) -> None:
+    def __init__(self, messages: list[Message], offsets: Integers, decoded: Decoded) -> None:
         self.offsets, self.decoded = offsets, decoded
         self.rejected = [RejectedMessage(index, messages[index], *why) for index, *why in decoded.rejections()]
         self.timestamp = messages[0].timestamp()[1]
@@ -41,7 +39,7 @@ class Chunk:
         self.cost: int = _FIXED_COST + max(len(messages), len(events), held // _BYTES_A_MESSAGE)
         """Its memory, counted in ordinary messages."""
 
-    def times(self, before: int) -> Numbers:
+    def times(self, before: int) -> Integers:
         """Each message's event time. One with none takes its neighbour's, or `before` if none has any."""
         decoded = self.decoded
         times = np.full(len(self.offsets), NO_TIME, np.int64)
@@ -54,7 +52,7 @@ class Chunk:
         return times[np.maximum.accumulate(np.where(known, np.arange(len(times)), known.argmax()))]
 
 
-def offsets_of(messages: list[Message]) -> Numbers:
+def offsets_of(messages: list[Message]) -> Integers:
     """The messages' offsets. Asks each one only if compaction or a transaction has left a gap."""
     first, last = messages[0].offset() or 0, messages[-1].offset() or 0
     if last - first + 1 == len(messages):
@@ -69,7 +67,7 @@ def with_broker_times(decoded: Decoded, messages: list[Message]) -> Decoded:
     return replace(decoded, events=replace(decoded.events, received=times[decoded.origins]))
 
 
-def without_overlap(decoded: Decoded, offsets: Numbers, overlap: Overlap | None) -> Decoded:
+def without_overlap(decoded: Decoded, offsets: Integers, overlap: Overlap | None) -> Decoded:
     """Drops the clicks that a history file already gave."""
     if overlap is None or offsets[0] >= overlap.end:
         return decoded

@@ -13,7 +13,8 @@ import numpy as np
 
 from stream_rec.events import NO_TIME, EventBatch
 from stream_rec.source import Tally
-from stream_rec_consumers.kafka.chunk import Chunk, Numbers, RejectedMessage
+from stream_rec_consumers.fields.values import Integers
+from stream_rec_consumers.kafka.chunk import Chunk, RejectedMessage
 from stream_rec_consumers.outcomes import tally_of
 
 NO_HORIZON = int(np.iinfo(np.int64).max)
@@ -31,7 +32,7 @@ class Run(NamedTuple):
     stop: int
 
     @property
-    def sort_keys(self) -> Numbers:
+    def sort_keys(self) -> Integers:
         return self.chunk.sort_keys[self.chunk.delivered : self.stop]
 
 
@@ -121,5 +122,5 @@ def _up_to(messages: int, runs: Iterator[Run]) -> Iterator[Run]:
         yield run
 
 
-def _median(times: Numbers) -> int:
+def _median(times: Integers) -> int:
     return int(np.sort(times)[(len(times) - 1) // 2])

@@ -13,7 +13,8 @@ from confluent_kafka import KafkaError, Message
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.source import Reading
 from stream_rec_consumers.decoder import Decoder, DecoderPaused
-from stream_rec_consumers.kafka.chunk import Chunk, Numbers, offsets_of, with_broker_times, without_overlap
+from stream_rec_consumers.fields.values import Integers
+from stream_rec_consumers.kafka.chunk import Chunk, offsets_of, with_broker_times, without_overlap
 from stream_rec_consumers.kafka.cluster import Key
 from stream_rec_consumers.kafka.fetcher import Fetcher
 from stream_rec_consumers.kafka.merge import NO_HORIZON
@@ -34,7 +35,7 @@ class _Fetched(NamedTuple):
 
     partition: Partition
     messages: list[Message]
-    offsets: Numbers
+    offsets: Integers
     fetched: int
 
 

@@ -14,7 +14,7 @@ from stream_rec.events.missing import NO_IDS
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.fields.search import NOTHING, Found, as_mask, joined, starts_of
-from stream_rec_consumers.fields.values import Rows
+from stream_rec_consumers.fields.values import Hashes, Rows
 from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
@@ -23,8 +23,6 @@ from stream_rec_consumers.mapping.negatives import Negatives
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
 from stream_rec_consumers.mapping.records import Records, costs_of, shared_lists
 from stream_rec_consumers.outcomes import Mask, Outcome, settle
-
-Hashes = NDArray[np.uint64]
 
 _LEAST_WEIGHT = 1e-6
 _MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT, Outcome.NEGATIVE)

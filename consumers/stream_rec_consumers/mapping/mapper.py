@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, NO_TIME, EventBatch
@@ -17,7 +16,7 @@ from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.paths import Path
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.fields.search import Found, as_mask
-from stream_rec_consumers.fields.values import Rows, Values
+from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.paths import paths_of
 from stream_rec_consumers.mapping.records import Records
@@ -28,8 +27,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_A_DAY = 86_400
 
-Times = NDArray[np.int64]
-ArrivalTimes = Callable[[Rows], Times]
+ArrivalTimes = Callable[[Rows], Integers]
 
 
 class Mapper(ABC):
@@ -84,7 +82,7 @@ class Mapper(ABC):
     def _flagged_deleted(self, records: Records) -> Rows:
         return _matching(records, "deleted", "(?i)true|t|yes|1")
 
-    def _times(self, records: Records, arrivals: ArrivalTimes | None) -> Times:
+    def _times(self, records: Records, arrivals: ArrivalTimes | None) -> Integers:
         outcomes = records.outcomes
         found = records.find("time", outcomes == 0).first()
         read = as_milliseconds(found.values, self.time_formats)

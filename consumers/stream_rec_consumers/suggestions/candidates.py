@@ -57,6 +57,10 @@ def is_unique(field: SampledField) -> bool:
     return field.distinct_share >= NEARLY_ALL
 
 
+def never_repeats(field: SampledField) -> bool:
+    return field.distinct_share == 1 and len(field.found) >= ENOUGH_VALUES
+
+
 def is_counter(field: SampledField) -> bool:
     """Whether it numbers the rows, as a data frame's index does."""
     numbers = field.numbers
@@ -73,8 +77,7 @@ def _by_name(field: SampledField, named: float) -> float:
 
 def _as_id(field: SampledField, named: float) -> float:
     constant = len(field.counts) == 1 and len(field.found) >= ENOUGH_VALUES
-    never_repeats = field.distinct_share == 1 and len(field.found) >= ENOUGH_VALUES
-    return max(named - 3 * constant - never_repeats, 0.1) if named and field.could_be_id else 0
+    return max(named - 3 * constant - never_repeats(field), 0.1) if named and field.could_be_id else 0
 
 
 def _as_time(field: SampledField, named: float) -> float:

@@ -21,6 +21,7 @@ from stream_rec_consumers.suggestions.candidates import (
     Candidate,
     is_flag,
     is_unique,
+    never_repeats,
     ranked,
     unnamed_ids,
 )
@@ -145,13 +146,14 @@ class Guess:
         return True
 
     def _take_unnamed(self, settings: list[str]) -> bool:
-        """A table with no time, no type and a first column that never repeats describes things, and is no log."""
-        first = next((field for field in self.free if field.path != KEY), None)
-        if first and len(first.found) >= ENOUGH_VALUES and first.distinct_share == 1:
-            if not {"time", "type"} & self._taken.keys():
-                return False
-            if first.share(r"(?i)[\da-f-]{32,}$") == 1 and len(unnamed_ids(self.free, "user")) > len(settings):
-                self.free.remove(first)  # the event's own id
+        """A table with no time or type, whose id or first column never repeats, describes things and is no log."""
+        first = [field for field in self.free if field.path != KEY][:1]
+        keys = [field for field in (*first, *self._taken.values()) if never_repeats(field)]
+        if keys and not {"time", "type"} & self._taken.keys():
+            return False
+        for field in set(first) & set(keys):
+            if field.share(r"(?i)[\da-f-]{32,}$") == 1 and len(unnamed_ids(self.free, "user")) > len(settings):
+                self.free.remove(field)  # the event's own id
         said = len(self.alternatives)
         if not all(self._take(setting, unnamed_ids(self.free, setting)) for setting in settings):
             return False
@@ -225,6 +227,10 @@ class Guess:
                 flags = as_flags({"type": rating.path, "types": dict.fromkeys(values[len(values) // 2 :], 1)})
                 self.alternatives.append(f"every {rating.path} counts as a click; for only the higher ones: {flags}")
         item = self._taken.get("item")
+        if item and item.coverage < NEARLY_ALL and "type" not in self._taken:
+            for other in [field for field, _ in self.candidates("item") if field.coverage >= NEARLY_ALL][:1]:
+                flags = as_flags({"item": [item.path, other.path]})
+                self.alternatives.append(f"rows with no {item.path} could go by {other.path}: {flags}")
         if item and is_unique(item) and "type" not in self._taken and any(ranked(self.free, "title")):
             self.alternatives.append(f"this could also be a catalogue: {as_flags({'role': 'catalogue'})}")
 

@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 
 _ID = "(id|key|uuid|guid|no|nr|num|number|code|idx|index|hash)"
-_PEOPLE = "(user|customer|cust|member|reviewer|buyer|shopper|reader|listener|viewer|player|subscriber|student)s?"
-_THINGS = (
+_USERS = "(user|customer|cust|member|reviewer|buyer|shopper|reader|listener|viewer|player|subscriber|student)s?"
+_ITEMS = (
     "((line)?item|product|prod|goods|article|movie|film|video|content|track|song|listing|book|game|news|story|post"
     "|recipe|course|business|hotel|restaurant|job|anime|episode|doc|document)s?"
 )
@@ -19,18 +19,18 @@ CERTAIN, ANONYMOUS, SESSION = 10, 6, 4
 _SCORES = {
     "user": {
         "distinctid$": CERTAIN + 1,
-        f"{_PEOPLE}{_ID}|uid": CERTAIN,
-        f"(person|profile|account|actor){_ID}|({_PEOPLE}|visitor)$|{_PEOPLE}(name|email)": 8,
+        f"{_USERS}{_ID}|uid": CERTAIN,
+        f"(person|profile|account|actor){_ID}|({_USERS}|visitor)$|{_USERS}(name|email)": 8,
         "entityid$|email(address)?": 7,
         f"(visitor|anon(ymous)?|device|cookie|client|browser|pseudo){_ID}": ANONYMOUS,
         f"(session|visit){_ID}?": SESSION,
         f"(order|invoice|basket|transaction){_ID}": 2,
     },
     "item": {
-        f"{_THINGS}{_ID}|targetentityid|iid": CERTAIN,
+        f"{_ITEMS}{_ID}|targetentityid|iid": CERTAIN,
         f"sku{_ID}?|asin|isbn|stockcode|aid$": 9,
-        f"{_THINGS}$|(variant|offer|artist|album|page|target|object|asset|media|app|ad){_ID}|ean|upc|gtin": 7,
-        f"({_THINGS}|artist)(name|title|url|slug|handle)": 4,
+        f"{_ITEMS}$|(variant|offer|artist|album|page|target|object|asset|media|app|ad){_ID}|ean|upc|gtin": 7,
+        f"({_ITEMS}|artist)(name|title|url|slug|handle)": 4,
         "(page)?(url|path|pathname|slug)$|page$": 2,
     },
     "time": {
@@ -50,15 +50,15 @@ _SCORES = {
     "anonymous": {"(anon(ymous)?(distinct)?|previous)id$": CERTAIN},
     "deleted": {"(is)?(hidden|deleted)$": CERTAIN},
     "own_id": {"(id|entityid|key|handle|code)$": 5},
-    "title": {f"({_THINGS})?title|{_THINGS}name": CERTAIN, "(name|headline)$": 8},
+    "title": {f"({_ITEMS})?title|{_ITEMS}name": CERTAIN, "(name|headline)$": 8},
     "categories": {
         f"(categor(y|ies)|genres?|tags?|labels|class|topics?|section|department)(name|code|l?\\d|{_ID})?": 8
     },
     "available": {"(is)?(available|instock)$|availability$": CERTAIN, "(stock|inventory)(qty|quantity|count)?$": 5},
 }
 _NEVER = {
-    "negative": f"{_PEOPLE}|account|subscription|plan|stock|inventory",
-    "time": rf"birth\w*|dob|releas\w*|publish\w*|expir\w*|signup|regist\w*|join\w*|since|launch\w*|{_PEOPLE}",
+    "negative": f"{_USERS}|person|traits|set|context|account|subscription|plan|stock|inventory",
+    "time": rf"birth\w*|dob|releas\w*|publish\w*|expir\w*|signup|regist\w*|join\w*|since|launch\w*|{_USERS}",
     "type": "status|state|page|screen|source|device|platform|category|role|placement|referrer|title|tags?|genres?",
 }
 
@@ -88,7 +88,8 @@ def words_of(name: str) -> tuple[str, ...]:
 def name_score(path: str, setting: str) -> float:
     """How well a field's name fits a setting: about CERTAIN at best, 0 if it says nothing, negative if it is unfit."""
     words, own = words_of(path), len(words_of(path.rpartition(".")[2]))
-    if setting in _NEVER and _has(words[-max(own, 2) :], _NEVER[setting]) and not _has(words[-1:], _ACTS):
+    near = words if setting == "negative" else words[-max(own, 2) :]  # a user's status is not the event's
+    if setting in _NEVER and _has(near, _NEVER[setting]) and not _has(words[-1:], _ACTS):
         return -1
     scores = [0.0]
     for pattern, score in _SCORES[setting].items():

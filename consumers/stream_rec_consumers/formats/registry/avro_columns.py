@@ -13,9 +13,7 @@ from stream_rec.kernels.jit import kernel
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.fields.tables import TableValues
-from stream_rec_consumers.fields.values import Values
-
-Integers = NDArray[np.int64]
+from stream_rec_consumers.fields.values import Integers, Values
 
 _LONG, _SYMBOL, _BYTES, _FIXED, _BRANCH, _JUMP, _BLOCK = range(7)
 _SKIPPED = -1
