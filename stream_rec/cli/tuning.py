@@ -15,6 +15,9 @@ class _NoPandas:
 @contextmanager
 def importing_a_service() -> Iterator[None]:
     """What is imported meanwhile lives as long as the process, so the collector need never look at it."""
+    from stream_rec.process.allocator import free_large_blocks_at_once
+
+    free_large_blocks_at_once()
     gc.disable()
     _spare_pandas()
     yield

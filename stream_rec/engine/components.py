@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from stream_rec.catalogue.items import Items, Withdrawn
 from stream_rec.catalogue.listings import Categories, Listings
 from stream_rec.catalogue.postings import Postings
@@ -69,8 +71,12 @@ MOST_ROWS = 2**31
 _USUAL_EXTRA_BYTES = {USERS: 100, ITEMS: 200}
 """A row's id, and its history or listing."""
 _LEAST_BUDGET = 16 << 20
-_STATE_SHARE = 0.42
-"""Of a model's memory: a snapshot copies the state, and builds an index beside the copy."""
+_LARGEST_SHARE = 0.235
+"""Of a model's memory, for users or for items."""
+_INDEX_COPIES = 3
+"""Of an item's vector and label in a snapshot: in the index in use, in the next one, and in the input to that."""
+_WORKING_BYTES = 40
+"""For each row, while users are evicted or the index is built."""
 
 
 def build_model(settings: ModelSettings, memory: int, stored: Mapping[str, Array], train: bool) -> Model:
@@ -105,12 +111,21 @@ def bare_model(settings: ModelSettings, stored: Mapping[str, Array], train: bool
 
 
 def _set_limits(m: Model, memory: int, train: bool) -> None:
-    """Gives users and items half of the state's share each, or more if the settings ask for more rows."""
-    budget = max(_LEAST_BUDGET, int(memory * _STATE_SHARE / 2))
-    for side, asked in ((USERS, m.settings.max_users), (ITEMS, m.settings.max_items)):
-        row_bytes = m.capacity.row_bytes(side) + _USUAL_EXTRA_BYTES[side]
-        rows = min(MOST_ROWS, asked or budget // row_bytes)
-        size = max(budget, rows * row_bytes)
+    """Shares out the memory. The state gets half of what indexes and working space leave, as a snapshot copies it.
+
+    Users and items can each count on half of that, or on more if the settings ask for more rows.
+    """
+    largest = max(_LEAST_BUDGET, int(memory * _LARGEST_SHARE))
+    row_bytes = {side: m.capacity.row_bytes(side) + extra for side, extra in _USUAL_EXTRA_BYTES.items()}
+    asked = {USERS: m.settings.max_users or 0, ITEMS: m.settings.max_items or 0}
+    fitting = {side: min(asked[side] or MOST_ROWS, largest // size) for side, size in row_bytes.items()}
+    index_row = np.dtype([("vector", "f4", m.settings.dim + 1), ("label", "i8")]).itemsize
+    state = (memory - fitting[ITEMS] * _INDEX_COPIES * index_row - sum(fitting.values()) * _WORKING_BYTES) // 2
+    for side in row_bytes:
+        rows = min(MOST_ROWS, asked[side] or fitting[side])
+        own = max(_LEAST_BUDGET, state // 2, rows * row_bytes[side] if asked[side] else 0)
+        size = max(own, largest)
         if not train:  # a reader maps what a trainer with more memory may have written, and holds only the growth
             rows, size = rows + len(getattr(m, side)), size + m.capacity.bytes_held(side)
-        m.capacity.set_limit(side, rows, size)
+            own = size
+        m.capacity.set_limit(side, rows, size, own)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from stream_rec.errors import StreamRecError
 from stream_rec.metrics import Metrics
+from stream_rec.process.allocator import trim_heap
 from stream_rec.runtime import rollback
 from stream_rec.runtime.feed import Feed
 from stream_rec.runtime.learner import Learner
@@ -81,6 +82,7 @@ class Snapshotter:
             if untouched or self._state.holds(ledger):
                 self._metrics.saved_up_to(now)
                 return
+            trim_heap()  # the last index, for one, was freed in small pieces
             with self._metrics.stage("export"):
                 checkpoint = self._learner.checkpoint(last)
             use_index = self._learner.model.use_index

@@ -18,6 +18,8 @@ _GROWTH_FACTOR, _UNLIMITED_GROWTH_FACTOR, _LEAST_SPARE = 16, 4, 1024
 _SLOT_BYTES = 16
 """For each key of a hash index, whose slots are a third to two thirds full."""
 _NO_LIMIT = 2**62
+_SHRUNK_TO = 7 / 8
+"""Of the most rows that a table has had. One eviction leaves more than this."""
 
 
 class Growing(NamedTuple):
@@ -54,14 +56,17 @@ class Capacity(Component):
             **dict.fromkeys(("user_bytes", "item_bytes"), "i8"),  # of one element
         }
     )
-    limits: Record = transient({"bytes": Column("i8", len(SIDES)), "rows": Column("i8", len(SIDES))}, None)
+    limits: Record = transient(dict.fromkeys(("rows", "bytes", "own_bytes"), Column("i8", len(SIDES))), None)
 
     def attach(self, m: Model, memory: int) -> None:
         """Finds the model's growing arrays. None is made longer than a quarter of `memory` ahead of need."""
         self.growing, self._memory = list(_growing_arrays(m)), memory
+        self._most_rows = dict.fromkeys(SIDES, 0)
 
-    def set_limit(self, side: str, rows: int, size: int) -> None:
-        self.limits["rows"][SIDES.index(side)], self.limits["bytes"][SIDES.index(side)] = rows, min(size, _NO_LIMIT)
+    def set_limit(self, side: str, rows: int, size: int, own_size: int) -> None:
+        """A side can count on `own_size` bytes. It may take up to `size`, from what the other leaves of its own."""
+        for name, limit in (("rows", rows), ("bytes", size), ("own_bytes", own_size)):
+            self.limits[name][SIDES.index(side)] = min(limit, _NO_LIMIT // len(SIDES))
 
     def max_rows(self, side: str) -> int:
         return int(self.limits["rows"][SIDES.index(side)])
@@ -82,7 +87,21 @@ class Capacity(Component):
         )
 
     def is_full(self, m: Model, side: str) -> bool:
-        return len(getattr(m, side)) >= self.max_rows(side) or self.bytes_held(side) > self.max_bytes(side)
+        own, held = self.limits["own_bytes"], self.bytes_held(side)
+        needed_back = held > own[SIDES.index(side)] and sum(map(self.bytes_held, SIDES)) > own.sum()
+        return len(getattr(m, side)) >= self.max_rows(side) or held > self.max_bytes(side) or bool(needed_back)
+
+    def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
+        """Frees the empty rows of a table that has shrunk for good, since others will use its share."""
+        if table not in SIDES:
+            return
+        rows, self._most_rows[table] = len(getattr(m, table)), max(self._most_rows[table], len(new_rows))
+        if rows < self._most_rows[table] * _SHRUNK_TO:
+            self._most_rows[table] = rows
+            for array in self.growing:
+                if array.table == table and not array.layout.declaration.hashed:
+                    held = m.array(array.layout)
+                    m.replace(array.layout, resized(held, len(held), rows + array.growth.extra))
 
     def reserve(self, m: Model, changing: bool = False) -> None:
         """Makes room for the next click, or with `changing` the next event of any kind. What is learnt is the same."""
@@ -156,4 +175,6 @@ def fits(capacity: Capacity, events: int, changing: bool) -> Any:
         room &= (before_last + step <= gauge.capacity) & (before_last < gauge.most)
         user_bytes += before_last * gauge.user_bytes
         item_bytes += before_last * gauge.item_bytes
+    own = capacity.limits.own_bytes
+    room &= user_bytes + item_bytes <= own[USER_SIDE] + own[ITEM_SIDE]
     return room & (user_bytes <= capacity.limits.bytes[USER_SIDE]) & (item_bytes <= capacity.limits.bytes[ITEM_SIDE])

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from stream_rec.kernels.bundle import Array, Bundle
 from stream_rec.kernels.dispatch import Kernel
+from stream_rec.process.allocator import discard
 from stream_rec.settings.model import ModelSettings
 
 NONE = -1
@@ -16,6 +17,7 @@ NONE = -1
 USERS, ITEMS, CATEGORIES = "users", "items", "categories"
 """The tables. Their rows are numbered densely from 0, and an eviction renumbers some."""
 CACHE_LINE = 64
+_MOVED_AT_ONCE = 2 << 20
 
 Size = int | Callable[[ModelSettings], int]
 
@@ -153,7 +155,10 @@ def allocate(size: int | tuple[()], dtype: DTypeLike) -> Array:
 
 
 def resized(array: Array, size: int, kept: int) -> Array:
-    """Gives a new array of `size` elements that starts with the first `kept` of this one."""
+    """Moves the first `kept` elements to a new array of `size`. The old one loses its memory as they leave it."""
     fresh = allocate(size, array.dtype)
-    fresh[:kept].view(np.uint8)[:] = array[:kept].view(np.uint8)  # as bytes: numpy copies records field by field
+    old, new = array[:kept].view(np.uint8), fresh[:kept].view(np.uint8)  # numpy copies records field by field
+    for start in range(0, len(old), _MOVED_AT_ONCE):
+        new[start : start + _MOVED_AT_ONCE] = part = old[start : start + _MOVED_AT_ONCE]
+        discard(part)
     return fresh

@@ -13,6 +13,7 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel
 from stream_rec.kernels.random import GOLDEN_RATIO, scramble, u64
 from stream_rec.kernels.simd import prefetch, word_at
+from stream_rec.process.allocator import discard
 from stream_rec.store import slots
 from stream_rec.store.component import NONE, Component, Declaration, Growth, allocate, hash_index, packed, pool, scalars
 
@@ -23,7 +24,7 @@ Text = tuple[Array, int, int]
 
 NOT_TEXT = 0xFF
 """UTF-8 never holds this byte."""
-_INDEXED_AT_ONCE = 64
+_INDEXED_AT_ONCE, _GATHERED_AT_ONCE = 64, 4096
 
 
 class Table(Component):
@@ -68,9 +69,11 @@ class Table(Component):
     def keep_ids(self, old_rows: Array, new_rows: Array) -> None:
         """Renumbers the ids. `old_rows` gives each new row's old one, and `new_rows` the reverse."""
         offsets, before, count = self.id_offsets, len(self), len(old_rows)
-        sizes = np.diff(offsets[: before + 1])[old_rows]
-        self.id_bytes = compacted(self.id_bytes, offsets[old_rows], sizes)[0]
-        offsets[1 : count + 1], offsets[count + 1 : before + 1] = np.cumsum(sizes), 0
+        starts, sizes = offsets[old_rows], offsets[1:][old_rows]
+        sizes -= starts
+        self.id_bytes, offsets[:count] = compacted(self.id_bytes, starts, sizes)
+        offsets[count], offsets[count + 1 : before + 1] = sizes.sum(), 0
+        del starts, sizes
         self.state["count"], self.state["id_end"] = count, offsets[count]
         old_slots, self.id_slots = self.id_slots, allocate(len(self.id_slots), np.uint64)
         slots.rehash(old_slots, new_rows, self.id_slots)
@@ -175,11 +178,21 @@ def _index_all(offsets: Array, text: Array, count: int, index: Array, hashes: Ar
 
 
 def compacted(source: Array, starts: Array, sizes: Array) -> tuple[Array, Array]:
-    """Lays stretches of `source` end to end in a new array of its length. Gives that, and where each starts there."""
-    target, sizes = allocate(len(source), source.dtype), sizes.astype(np.int64)
-    width = source.itemsize
-    _gather(source.view(np.uint8), starts * width, sizes * width, target.view(np.uint8))
-    return target, np.cumsum(sizes) - sizes
+    """Moves stretches of `source` end to end into a new array of its length. Gives that, and where each starts there.
+
+    The source loses its memory from the front, as far as no later stretch needs it.
+    """
+    target, width = allocate(len(source), source.dtype), source.itemsize
+    places = np.cumsum(sizes, dtype=np.int64)
+    places -= sizes
+    parts = [slice(first, first + _GATHERED_AT_ONCE) for first in range(0, len(starts), _GATHERED_AT_ONCE)]
+    lowest = [starts[part].min(initial=len(source), where=sizes[part] > 0) for part in parts]
+    discarded = 0
+    for part, needed_from in zip(parts, np.minimum.accumulate(lowest[::-1])[::-1], strict=True):
+        discard(source[discarded:needed_from])
+        discarded, rest = needed_from, target[places[part.start] :].view(np.uint8)
+        _gather(source.view(np.uint8), starts[part] * width, sizes[part].astype(np.int64) * width, rest)
+    return target, places
 
 
 @lean_kernel

@@ -12,7 +12,7 @@ from stream_rec.kernels.jit import inline, lean_kernel, routine, view
 from stream_rec.kernels.simd import LINE, Lanes, prefetch, words_before
 from stream_rec.kernels.simd_math import first_true, lane_numbers, to_float
 from stream_rec.settings.model import ModelSettings
-from stream_rec.store.component import ITEMS, NONE, USERS, Column, Component, Growth, allocate, packed, pool, scalars
+from stream_rec.store.component import ITEMS, NONE, USERS, Column, Component, Growth, packed, pool, resized, scalars
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 
@@ -50,9 +50,9 @@ class Histories(Component):
         if table == ITEMS:
             _renumber_items(self, users, new_rows)
         elif table == USERS:
-            clicks = allocate(len(self.clicks), self.clicks.dtype)
-            self.state["end"] = _compact(users, self.clicks.view(np.uint64), clicks.view(np.uint64))
-            self.clicks, self.state["free_blocks"] = clicks, 0
+            places = np.zeros(int(self.state["end"]) >> SMALLEST_BLOCK, np.uint32)
+            self.state["end"] = end = _compact(users, self.clicks.view(np.uint64), places)
+            self.clicks, self.state["free_blocks"] = resized(self.clicks, len(self.clicks), end), 0
 
     def items_of(self, user: Record) -> Array:
         start = int(user["start"])
@@ -225,17 +225,22 @@ def _prefetch_ahead(clicks: Array, users: Array, row: int) -> None:
 
 
 @lean_kernel
-def _compact(users: Array, clicks: Array, fresh: Array) -> int:
-    """Lays the users' blocks end to end in `fresh`, and gives their end. Both arrays hold clicks as words."""
+def _compact(users: Array, clicks: Array, places: Array) -> int:
+    """Closes the gaps between the users' blocks, in place, and gives their end. `clicks` holds them as words.
+
+    `places` has a zero for each stretch the size of the smallest block, and is left with where those in use went.
+    """
+    for user in users:
+        for at in range(1 << user.block_size >> SMALLEST_BLOCK):
+            places[(user.start >> SMALLEST_BLOCK) + at] = 1
     end = LEAD_IN
-    for row in range(len(users)):
-        _prefetch_ahead(clicks, users, row)
-        user = users[row]
-        old, new = clicks[user.start :], fresh[end:]
-        for at in range(user.length):
-            new[at] = old[at]
-        user.start = end
-        end += 1 << user.block_size if user.block_size else 0
+    for stretch in range(len(places)):
+        if places[stretch]:
+            for at in range(1 << SMALLEST_BLOCK):
+                clicks[end + at] = clicks[(stretch << SMALLEST_BLOCK) + at]
+            places[stretch], end = end >> SMALLEST_BLOCK, end + (1 << SMALLEST_BLOCK)
+    for user in users:
+        user.start = np.int64(places[user.start >> SMALLEST_BLOCK]) << SMALLEST_BLOCK if user.block_size else 0
     return end
 
 

@@ -1,0 +1,34 @@
+"""Gives unused memory back to the system. Left alone, glibc's allocator keeps up to 64 MiB of it for each thread."""
+
+import ctypes
+import mmap
+from typing import Any
+
+from numpy.typing import NDArray
+
+_LIBC = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_LIBC, "gnu_get_libc_version")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+"""Options of `mallopt`, from malloc.h."""
+_LARGE_BLOCK = 4 << 20
+"""The arrays of one delivery are smaller, and are quicker to reuse than to map anew."""
+
+
+def free_large_blocks_at_once() -> None:
+    """Makes the allocator return each large block as it is freed. It holds for the whole process."""
+    if _IS_GLIBC:
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+
+
+def trim_heap() -> None:
+    """Returns the free pages that lie between blocks in use."""
+    if _IS_GLIBC:
+        _LIBC.malloc_trim(0)
+
+
+def discard(array: NDArray[Any]) -> None:
+    """Returns the whole pages of a contiguous array, which may hold anything afterwards."""
+    before_a_page = -array.ctypes.data % mmap.PAGESIZE
+    if (size := (array.nbytes - before_a_page) // mmap.PAGESIZE * mmap.PAGESIZE) > 0:
+        _LIBC.madvise(ctypes.c_void_p(array.ctypes.data + before_a_page), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
