@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.events import EventBatch
+from stream_rec.kernels.differences import PLANES, add_runs
 from stream_rec.retrieval.kmeans import k_means
 
 
@@ -33,6 +34,8 @@ def warm_up(dim: int = 64) -> None:
     model.apply(_one_click())
     model.export().index_inputs()
     k_means(np.eye(2, dtype=np.float32), np.arange(2), 1)
+    runs, planes = np.frombuffer(b"", np.uint32).reshape(0, 2), np.frombuffer(b"", np.uint8).reshape(PLANES, 0)
+    add_runs(runs, planes, np.zeros(0, np.int32))
 
 
 if __name__ == "__main__":

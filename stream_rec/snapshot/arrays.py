@@ -2,7 +2,7 @@
 
 import logging
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.snapshot.changes import WORD, apply_changes, find_changes
+from stream_rec.snapshot.changes import WORD, apply_changes, find_changes, unpacked_size
 from stream_rec.snapshot.errors import DamagedError, StoreError
-from stream_rec.snapshot.files import ArrayFile, Saver, Write, map_file, open_checked, save_array, write_file
+from stream_rec.snapshot.files import ArrayFile, Write, map_file, open_checked, save_array, write_file
 from stream_rec.snapshot.folder import Folder
 from stream_rec.snapshot.manifest import FileEntry, Manifest, StoredArray, shared_file
 from stream_rec.snapshot.store import Store
@@ -23,7 +23,11 @@ T = TypeVar("T")
 LEAST_SHARED_BYTES = 1 << 20
 """A smaller array is written whole each time, which costs less than a chain of files."""
 MAX_CHANGES = 24
-"""Files of changes on one base. Together they are also no larger than the array, which bounds the time to open it."""
+"""Files of changes on one base."""
+_MOST_UNPACKED = 2
+"""Times the array's size, for all of them together. It bounds the time to open the array."""
+_WORTH_MAPPING = 1 / 8
+"""Once changes pass this share of an array they touch most pages, and reading it is quicker than copying each."""
 _MOST_CHANGED = 0.75
 """Above this share of an array, a new base costs little more than its changes and is quicker to open."""
 
@@ -63,9 +67,7 @@ class ArrayWriter:
             return None
         entries = {file: previous.files[file] for file in previous.arrays[key].files}
         base, *changes = entries.values()
-        budget = array.nbytes - sum(entry.size for entry in changes)
-        # The next changes are likely to be as large as the last.
-        if not base.shared or len(changes) >= MAX_CHANGES or (changes and changes[-1].size > budget):
+        if not base.shared or len(changes) >= MAX_CHANGES:
             return None
         try:
             chain = _open_chain(self._folder, previous, key, None)
@@ -74,14 +76,23 @@ class ArrayWriter:
             return None
         if chain.base.dtype != array.dtype or len(chain.base.shape) != array.ndim:
             return None
+        sizes = [unpacked_size(each) for each in chain.changes]
+        left = min(array.nbytes * _MOST_UNPACKED - sum(sizes), array.nbytes * _MOST_CHANGED)
+        if sizes and sizes[-1] > left:  # the next changes are likely to be as large as the last
+            return None
+
+        def save_while_it_pays(write: Write) -> None:
+            nonlocal left
+            for block, unpacked in find_changes(array.reshape(-1).view(np.uint8), chain.base.read_into, chain.changes):
+                if (left := left - unpacked) < 0:
+                    break
+                write(block)
 
         file = shared_file(key, self._name, "changes")
-        blocks = find_changes(array.reshape(-1).view(np.uint8), chain.base.read_into, chain.changes)
-        budget = min(budget, int(array.nbytes * _MOST_CHANGED))
-        size, xxh3 = write_file(self._path / file, _saver_until_past(budget, blocks))
-        if not 0 < size <= budget:
+        size, xxh3 = write_file(self._path / file, save_while_it_pays)
+        if left < 0 or not size:
             (self._path / file).unlink()
-        if size > budget:
+        if left < 0:
             return None
         for earlier in entries:
             self._folder.link(self._folder.locate(previous, earlier), self._path / earlier)
@@ -90,11 +101,12 @@ class ArrayWriter:
 
 
 def load_array(store: Store, manifest: Manifest, key: str, mapped: bool, downloads: Downloads | None) -> NDArray[Any]:
-    """Gives a writable array. If it is `mapped`, only the pages that have changed since the base are private."""
+    """Gives a writable array. If it is `mapped` and has changed little, only the pages with changes are private."""
     base, changes = _open_chain(store, manifest, key, downloads)
     length = manifest.arrays[key].length
     shape = base.shape if length is None or not base.shape else (length,)
     size = int(np.prod(shape)) * base.dtype.itemsize
+    mapped = mapped and sum(map(unpacked_size, changes)) <= size * _WORTH_MAPPING
     content = (base.map if mapped else base.read)(size + -size % WORD)
     for each in changes:
         apply_changes(each, content.view(np.uint64))
@@ -117,13 +129,3 @@ def _open_chain(store: Store, manifest: Manifest, key: str, downloads: Downloads
 def _map_changes(path: Path) -> mmap.mmap:
     with path.open("rb") as file:
         return map_file(file.fileno(), 0)
-
-
-def _saver_until_past(budget: int, blocks: Iterator[bytes]) -> Saver:
-    def save(write: Write) -> None:
-        written = 0
-        for block in blocks:
-            if (written := written + write(block)) > budget:
-                break
-
-    return save

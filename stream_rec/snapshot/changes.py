@@ -1,16 +1,21 @@
 """The `.changes` file: the 8-byte words in which an array differs from its previous version.
 
 Comparing words needs no knowledge of the records, and leaves out every column that has not changed. The file is a
-series of blocks, one for each window of the array that has a change. A block is three uint64 (the window's number, the
-count of runs, the count of words), two uint32 for each run (its start in the window, its length), then the new words.
+series of blocks, one for each window of the array that has a change. A block is four uint64 (the window's number, the
+count of runs, the count of int32 differences, the size of the rest), then one zstd frame. That holds two uint32 for
+each run (the int32 skipped before it, and those in it), then the planes of `kernels.differences`.
 """
 
 import mmap
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+from stream_rec.kernels.differences import PLANES, add_runs, to_planes
 
 Words = NDArray[np.uint64]
 
@@ -18,21 +23,30 @@ WORD = 8
 WINDOW_WORDS = 1 << 19
 """Part of the format. Comparing and applying need memory for a few windows, whatever the array's size."""
 _WINDOW_BYTES = WINDOW_WORDS * WORD
-_HEADER_WORDS = 3
+_HEADER = struct.Struct("<4Q")
+_RUN = np.dtype((np.uint32, 2))
 
 
 class _Block(NamedTuple):
     window: int
-    runs: NDArray[np.uint32]
-    words: Words
+    runs: int
+    differences: int
+    frame: memoryview
+
+    @property
+    def unpacked_size(self) -> int:
+        return self.runs * _RUN.itemsize + self.differences * PLANES
 
     def apply(self, window: Words) -> None:
         """Leaves out words past the end of `window`, since the array may have shrunk."""
-        starts, lengths = self.runs.astype(np.int64).T
-        positions = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
-        positions += np.arange(len(positions))
-        inside = np.searchsorted(positions, len(window))
-        window[positions[:inside]] = self.words[:inside]
+        content = pa.decompress(self.frame, self.unpacked_size, "zstd", asbytes=True)
+        runs = np.frombuffer(content, _RUN, self.runs)
+        add_runs(runs, np.frombuffer(content, np.uint8, offset=runs.nbytes).reshape(PLANES, -1), window.view(np.int32))
+
+
+def unpacked_size(changes: mmap.mmap) -> int:
+    """Gives the bytes before compression, to which the time to apply them is proportional."""
+    return sum(block.unpacked_size for block in _blocks(changes))
 
 
 def apply_changes(changes: mmap.mmap, target: Words) -> None:
@@ -42,8 +56,8 @@ def apply_changes(changes: mmap.mmap, target: Words) -> None:
 
 def find_changes(
     content: NDArray[np.uint8], read_base: Callable[[int, NDArray[np.uint8]], None], earlier: Sequence[mmap.mmap]
-) -> Iterator[bytes]:
-    """Gives the blocks that turn a base with the `earlier` changes into `content`.
+) -> Iterator[tuple[bytes, int]]:
+    """Gives the blocks that turn a base with the `earlier` changes into `content`, each with its unpacked size.
 
     `read_base` fills a buffer with the base's bytes from an offset, and with zeros past its end.
     """
@@ -60,21 +74,22 @@ def find_changes(
                 block.apply(old)
                 pending[at] = next(streams[at], None)
         if (changed := old != new).any():
-            yield _encode(window, changed, new)
+            yield _encode(window, changed, old, new)
 
 
-def _encode(window: int, changed: NDArray[np.bool_], new: Words) -> bytes:
-    runs = np.flatnonzero(np.diff(changed, prepend=False, append=False)).astype(np.uint32).reshape(-1, 2)
-    runs[:, 1] -= runs[:, 0]
-    words = new[changed]
-    return b"".join([np.array([window, len(runs), len(words)], np.uint64).data, runs.data, words.data])
+def _encode(window: int, changed: NDArray[np.bool_], old: Words, new: Words) -> tuple[bytes, int]:
+    edges = np.flatnonzero(np.diff(changed, prepend=False, append=False)) * (WORD // PLANES)
+    runs = np.diff(edges, prepend=0).astype(np.uint32).reshape(-1, 2)
+    planes = to_planes(new[changed].view(np.int32) - old[changed].view(np.int32))
+    content = b"".join([runs.data, planes.data])
+    frame = pa.compress(content, "zstd", asbytes=True)
+    return _HEADER.pack(window, len(runs), planes.shape[1], len(frame)) + frame, len(content)
 
 
 def _blocks(changes: mmap.mmap) -> Iterator[_Block]:
-    rest = np.frombuffer(changes, np.uint64)
-    while len(rest):
-        window, runs, words = rest[:_HEADER_WORDS].tolist()
-        rest = rest[_HEADER_WORDS:]
-        yield _Block(window, rest[:runs].view(np.uint32).reshape(-1, 2), rest[runs : runs + words])
-        rest = rest[runs + words :]
+    rest = memoryview(changes)
+    while rest:
+        window, runs, differences, size = _HEADER.unpack_from(rest)
+        yield _Block(window, runs, differences, rest[_HEADER.size :][:size])
+        rest = rest[_HEADER.size + size :]
         changes.madvise(mmap.MADV_DONTNEED)  # keeps resident memory at one block

@@ -25,7 +25,7 @@ Saver = Callable[[Write], object]
 """Writes the bytes of a file, piece by piece."""
 
 _CACHE_LINE = 64
-_READ_AT_ONCE = 64 << 20
+_READ_AT_ONCE = 8 << 20
 _LONGEST_HEADER = 1 << 16
 _MAP_FIXED = 0x10
 """The same on Linux and macOS. Python's `mmap` cannot map a file at a chosen address."""

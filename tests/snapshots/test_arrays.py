@@ -83,6 +83,14 @@ def test_only_the_columns_that_changed_are_written_and_nothing_for_no_change(sav
     assert save(items)[-1] < 10_000 * (256 + 9)
 
 
+def test_weights_that_moved_a_little_take_under_two_thirds_of_their_bytes(save):
+    random = np.random.default_rng(0)
+    weights = random.normal(0, 0.1, (30_000, 64)).astype("f4")
+    save(weights.reshape(-1))
+    weights[::3] += random.normal(0, 1e-4, (10_000, 64))
+    assert save(weights.reshape(-1))[-1] < weights[::3].nbytes * 2 / 3
+
+
 def test_other_columns_or_a_change_of_most_rows_make_a_new_base(save):
     save(np.zeros(9000, [("a", "f4"), ("b", "f4")]))
     array = np.zeros(9000, [("b", "f4"), ("a", "f4")])
@@ -91,7 +99,7 @@ def test_other_columns_or_a_change_of_most_rows_make_a_new_base(save):
     assert len(save(array)) == 1
 
 
-@pytest.mark.parametrize(("changed", "longest"), [(1, 1 + MAX_CHANGES), (3000, 4)])
+@pytest.mark.parametrize(("changed", "longest"), [(1, 1 + MAX_CHANGES), (3000, 7)])
 def test_a_chain_is_bounded_in_files_and_in_bytes(save, changed, longest):
     array, chains = np.zeros(10_000, "u8"), []
     for _ in range(longest + 2):
