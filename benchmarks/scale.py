@@ -23,6 +23,7 @@ import pyarrow as pa
 from benchmarks.startup import seconds_to_first_answer
 from benchmarks.timing import print_table
 from stream_rec import Snapshot
+from stream_rec.process.allocator import free_large_blocks_at_once
 from stream_rec.process.limits import fit_thread_pools
 from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.simulator import Shop
@@ -94,6 +95,7 @@ def resident() -> int:
 
 
 def train(size: float, state: str) -> dict[str, object]:
+    free_large_blocks_at_once()
     source = EndlessSource(*backlog(size))
     sidecar = Sidecar("simulated", state, local_settings({"snapshot.every": PATIENCE_SECONDS}))
     with patch("stream_rec.runtime.feed.open_source", lambda _: source), running(sidecar):
@@ -183,6 +185,7 @@ def increments(size: float, state: str, rounds: int) -> list[tuple]:
 
 
 def churn(events: int, state: str) -> list[tuple[int, int, int, float]]:
+    free_large_blocks_at_once()
     shop = Shop(users=10**9, items=20_000, visit_length=3, item_life=200_000)
     limits = {"model.max_users": 100_000, "model.max_items": 30_000, "snapshot.every": 2}
     sidecar, rows = Sidecar("simulated", state, local_settings(limits)), []

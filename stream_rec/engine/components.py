@@ -71,7 +71,7 @@ MOST_ROWS = 2**31
 _USUAL_EXTRA_BYTES = {USERS: 100, ITEMS: 200}
 """A row's id, and its history or listing."""
 _LEAST_BUDGET = 16 << 20
-_LARGEST_SHARE = 0.235
+_LARGEST_SHARE = 0.25
 """Of a model's memory, for users or for items."""
 _INDEX_COPIES = 3
 """Of an item's vector and label in a snapshot: in the index in use, in the next one, and in the input to that."""

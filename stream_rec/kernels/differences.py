@@ -24,7 +24,7 @@ def add_runs(runs: Array, planes: Array, target: Array) -> None:
     at = taken = 0
     for run in range(len(runs)):
         at += runs[run, 0]
-        length = np.int64(runs[run, 1])
+        length = int(runs[run, 1])
         part = target[at : at + length]
         first, second, third, fourth = planes[0][taken:], planes[1][taken:], planes[2][taken:], planes[3][taken:]
         for each in range(len(part)):

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-PROGRAM_BYTES = 420 << 20
-"""What the interpreter, the libraries and a source take."""
+PROGRAM_BYTES = 500 << 20
+"""What the interpreter, the libraries' code, a source's buffers and the window of event ids take."""
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 

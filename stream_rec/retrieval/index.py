@@ -20,6 +20,8 @@ EXACT_UP_TO = 4096
 
 _RECALL_AT = 20
 _LEAST_RECALL = 0.95
+_TUNED_AT_ONCE = 32
+"""Queries. Each takes 24 bytes for every cell meanwhile."""
 _TUNED_DEPTH = 60
 """No more than `best_items` finds."""
 _TARGETS = {_RECALL_AT: 0.98, _TUNED_DEPTH: 0.96}
@@ -74,7 +76,8 @@ class ItemIndex:
         centres, cells = split_into_cells(vectors, lengths, queries, winners[:, :_RECALL_AT])
         index = _inverted_file(vectors, rows, centres, cells)
 
-        probes_needed = _turns(asked, centres, cells[winners])
+        parts = (slice(first, first + _TUNED_AT_ONCE) for first in range(0, len(asked), _TUNED_AT_ONCE))
+        probes_needed = np.concatenate([_turns(asked[part], centres, cells[winners[part]]) for part in parts])
         by_popularity = np.split(probes_needed, [len(queries), len(queries) + len(half_tail)])
         index.nprobe, *wider = accumulate(map(_enough_probes, by_popularity), max)
 

@@ -9,9 +9,32 @@ from stream_rec.runtime.workers import Workers
 from stream_rec.source import Delivery, Lag, Position, Reading, Source, open_source
 
 POLL_SECONDS = 0.5
-_DELIVERIES_AHEAD = 8
+_DELIVERIES_AHEAD, _USUAL_DELIVERY_BYTES = 8, 1 << 20
 _MAX_EMPTY_TAKES = 4
 """After a stop, before a source that does not end is given up."""
+
+
+class _Deliveries(queue.Queue[Delivery | None]):
+    """A queue in which a large delivery takes the place of several."""
+
+    _places = 0
+
+    def _qsize(self) -> int:
+        return self._places
+
+    def _put(self, item: Delivery | None) -> None:
+        self._places += _places_of(item)
+        super()._put(item)
+
+    def _get(self) -> Delivery | None:
+        self._places -= _places_of(item := super()._get())
+        return item
+
+
+def _places_of(delivery: Delivery | None) -> int:
+    texts = () if delivery is None else (delivery.events.users, delivery.events.items, delivery.events.listings)
+    size: int = sum(each.nbytes for each in texts if each is not None)
+    return max(1, size // _USUAL_DELIVERY_BYTES)
 
 
 class Feed:
@@ -21,7 +44,7 @@ class Feed:
         self.source: Source | None = None
         self.exhausted = False
         self._workers, self._metrics = workers, metrics
-        self._deliveries: queue.Queue[Delivery | None] = queue.Queue(_DELIVERIES_AHEAD)
+        self._deliveries = _Deliveries(_DELIVERIES_AHEAD)
         self._opened, self._halted = threading.Event(), threading.Event()
         self._empty_takes_since_end = 0
         metrics.watch_lag(self._lag)

@@ -1,20 +1,18 @@
 """What the sidecar and the replica share: ports, probes, metrics, and how they start and stop."""
 
 import logging
-import threading
+import subprocess
+import sys
 from abc import ABC, abstractmethod
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.http import HttpServer, serve
+from stream_rec.kernels.cached import NotCachedError, cached_only
 from stream_rec.metrics import Metrics
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.root import Settings
-from stream_rec.warmup import warm_up
 
 logger = logging.getLogger(__name__)
-
-_CACHED_SECONDS = 3
-"""Loading that takes longer than this is compiling."""
 
 
 class Service(ABC):
@@ -48,20 +46,23 @@ class Service(ABC):
 
 
 def load_kernels(dim: int) -> None:
-    """Loads the kernels that every run needs, so that no event or query waits. If none is cached, it compiles all."""
-    compiling = threading.Event()
+    """Loads the kernels that every run needs, so that no event or query waits.
 
-    def announce() -> None:
-        compiling.set()
-        logger.info("compiling for this machine, which takes about half a minute the first time")
-
-    timer = threading.Timer(_CACHED_SECONDS, announce)
-    timer.start()
+    If one is not cached, a child process compiles all: the compiler takes about 400 MiB, and never gives it back.
+    """
     try:
-        model = Recommender(dim=dim)
-        model.learn(["user"], ["item"])
-        model.recommend("user")
-    finally:
-        timer.cancel()
-    if compiling.is_set():
-        warm_up(dim)
+        with cached_only():
+            _learn_and_answer(dim)
+    except NotCachedError:
+        logger.info("compiling for this machine, which takes about half a minute the first time")
+        # In its own session, since after Ctrl-C this process would start the work again. What it fails at is done here.
+        for module in (["stream_rec.warmup", str(dim)], ["stream_rec_consumers.warmup"]):
+            command = [sys.executable, "-P", "-m", *module]
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, start_new_session=True)
+        _learn_and_answer(dim)
+
+
+def _learn_and_answer(dim: int) -> None:
+    model = Recommender(dim=dim)
+    model.learn(["user"], ["item"])
+    model.recommend("user")

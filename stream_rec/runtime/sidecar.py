@@ -1,5 +1,6 @@
 """The trainer: reads a source, learns, answers queries from the live model and takes snapshots."""
 
+import gc
 import os
 import sys
 from contextlib import ExitStack, closing
@@ -17,6 +18,7 @@ from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.runtime.snapshotter import Snapshotter
 from stream_rec.runtime.state import State
 from stream_rec.settings.root import Settings
+from stream_rec.snapshot.choosing import readable_manifests
 from stream_rec.snapshot.manifest import Ledger
 from stream_rec.source import Delivery, Reading, Source
 
@@ -63,6 +65,9 @@ class Sidecar(Service):
             open_state(self._path, self.settings.snapshot, workers, self.metrics) as state,
             self._listen(),
         ):
+            stored = next(readable_manifests(state.folder), None)
+            # Before the model and the source take the memory that compiling needs.
+            load_kernels(self.settings.model.dim if stored is None else stored.model["settings"]["dim"])
             self._train(state)
             while rollback.is_requested(state.folder) and not workers.stopping.is_set():
                 self._train(state)
@@ -83,7 +88,7 @@ class Sidecar(Service):
             closing(Feed(reading, workers, metrics)) as feed,
             closing(Snapshotter(every, learner, feed, state, self._rejections, workers, metrics)) as snapshots,
         ):
-            load_kernels(learner.model.settings.dim)
+            load_kernels(learner.model.settings.dim)  # a model from the published place may have another
             if feed.wait_until_open():
                 self.ready.set()
             with closing(CatchUpBar(self._show_progress)) as bar:
@@ -106,7 +111,9 @@ class Sidecar(Service):
 
     def _load(self, state: State) -> Learner:
         self.ready.clear()
-        self._learner = None  # two models may not fit in memory
+        if self._learner is not None:
+            self._learner = None  # two models may not fit in memory
+            gc.collect()
         rollback.obey_request(state)
         learner = resume(state, self.settings)
         self.metrics.model_loaded(learner.model.stats())

@@ -38,6 +38,7 @@ class Chunk:
         held += sum(len(each.message) + len(each.message.key() or b"") for each in self.rejected)
         self.cost: int = _FIXED_COST + max(len(messages), len(events), held // _BYTES_A_MESSAGE)
         """Its memory, counted in ordinary messages."""
+        self.message_cost = (self.cost - _FIXED_COST) // len(messages)
 
     def times(self, before: int) -> Integers:
         """Each message's event time. One with none takes its neighbour's, or `before` if none has any."""

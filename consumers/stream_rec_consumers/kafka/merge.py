@@ -20,6 +20,8 @@ from stream_rec_consumers.outcomes import tally_of
 NO_HORIZON = int(np.iinfo(np.int64).max)
 MOST_MESSAGES = 32_768
 """About as many go into one delivery, so that the trainer can stop for a snapshot in between."""
+_USUAL_COST = 2
+"""Of messages that take more memory than this many ordinary ones, fewer go into a delivery."""
 _WINDOW = 31
 """A partition has been read up to the median time of its last this many messages."""
 
@@ -107,13 +109,15 @@ def merge(backlogs: Collection[Backlog], horizon: int) -> Merged:
 
 
 def _earliest_runs(backlogs: Collection[Backlog], horizon: int) -> list[Run]:
-    runs = [run for backlog in backlogs for run in _up_to(MOST_MESSAGES, backlog.due(horizon))]
+    costs = [each.chunks[0].message_cost for each in backlogs if each.chunks]
+    most = max(1, MOST_MESSAGES * _USUAL_COST // max([_USUAL_COST, *costs]))
+    runs = [run for backlog in backlogs for run in _up_to(most, backlog.due(horizon))]
     sort_keys = [run.sort_keys for run in runs]
-    if sum(map(len, sort_keys)) < MOST_MESSAGES:
+    if sum(map(len, sort_keys)) < most:
         return runs
-    nearer = int(np.partition(np.concatenate(sort_keys), MOST_MESSAGES - 1)[MOST_MESSAGES - 1])
+    nearer = int(np.partition(np.concatenate(sort_keys), most - 1)[most - 1])
     # Equal times can bring more than were asked for.
-    return list(_up_to(2 * MOST_MESSAGES, (run for backlog in backlogs for run in backlog.due(nearer))))
+    return list(_up_to(2 * most, (run for backlog in backlogs for run in backlog.due(nearer))))
 
 
 def _up_to(messages: int, runs: Iterator[Run]) -> Iterator[Run]:
