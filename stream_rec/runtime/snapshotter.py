@@ -82,7 +82,7 @@ class Snapshotter:
             if untouched or self._state.holds(ledger):
                 self._metrics.saved_up_to(now)
                 return
-            trim_heap()  # the last index, for one, was freed in small pieces
+            trim_heap()  # for the copy
             with self._metrics.stage("export"):
                 checkpoint = self._learner.checkpoint(last)
             use_index = self._learner.model.use_index

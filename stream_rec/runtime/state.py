@@ -14,6 +14,7 @@ from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.metrics import Metrics
 from stream_rec.metrics.recorder import SnapshotStep
+from stream_rec.process.allocator import trim_heap
 from stream_rec.retrieval.index import ItemIndex
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.storage import SnapshotSettings
@@ -133,6 +134,7 @@ class State:
                 raise StreamRecError("the weights have diverged; restart to go on from the last good snapshot")
             index = ItemIndex.build(*checkpoint.model.index_inputs(), checkpoint.model.meta["settings"]["index"])
         use_index(index)
+        trim_heap()  # the old index was freed in small pieces
         return index
 
     def _write(

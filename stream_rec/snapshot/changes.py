@@ -20,7 +20,7 @@ from stream_rec.kernels.differences import PLANES, add_runs, to_planes
 Words = NDArray[np.uint64]
 
 WORD = 8
-WINDOW_WORDS = 1 << 19
+WINDOW_WORDS = 1 << 17
 """Part of the format. Comparing and applying need memory for a few windows, whatever the array's size."""
 _WINDOW_BYTES = WINDOW_WORDS * WORD
 _HEADER = struct.Struct("<4Q")
