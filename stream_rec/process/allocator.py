@@ -6,19 +6,22 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from stream_rec.process.limits import memory_limit
+
 _LIBC = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_LIBC, "gnu_get_libc_version")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 """Options of `mallopt`, from malloc.h."""
-_LARGE_BLOCK = 4 << 20
-"""The arrays of one delivery are smaller, and are quicker to reuse than to map anew."""
+_LARGE_SHARE, _LARGE_FROM, _ALWAYS_LARGE = 1 / 2048, 512 << 10, 4 << 20
+"""What makes a block large. Reusing one is quicker than mapping it anew, so that depends on the memory limit."""
 
 
 def free_large_blocks_at_once() -> None:
     """Makes the allocator return each large block as it is freed. It holds for the whole process."""
     if _IS_GLIBC:
-        _LIBC.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
-        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+        large = min(max(int(memory_limit() * _LARGE_SHARE), _LARGE_FROM), _ALWAYS_LARGE)
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, large)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 2 * large)
 
 
 def trim_heap() -> None:

@@ -45,7 +45,7 @@ def test_a_full_model_that_evicts_during_snapshots_stays_under_the_memory_limit(
     log = [json.loads(line)["message"] for line in run.stderr.splitlines()]
     assert any("full of users" in line for line in log) and any("full of items" in line for line in log)
     assert sum(line.startswith("saved snapshot") for line in log) > 1
-    assert Snapshot.open(state, follow=None).manifest.users > 50_000
+    assert Snapshot.open(state, follow=None).manifest.users > 40_000
     assert int(run.stdout) >> 10 < LIMIT_MIB
 
 

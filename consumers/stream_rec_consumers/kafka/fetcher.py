@@ -38,7 +38,7 @@ class Fetcher:
         prefetch = settings.prefetch_mb * _MEGABYTE
         # The merge waits until fetches have reached every partition, so they are large if memory allows. But the client
         # checks its limits only between them, and a compressed one can take fifty times its size as messages.
-        fetch = max(min(prefetch, memory_limit() // 512), _MEGABYTE, clients.given_number("message.max.bytes", 0))
+        fetch = max(min(prefetch, memory_limit() // 1024), _MEGABYTE, clients.given_number("message.max.bytes", 0))
         response = clients.given_number("receive.message.max.bytes", fetch + _RESPONSE_OVERHEAD_BYTES)
         # One round of fetches has to fit in the merge, but a partition whose batches exceed its limit is starved.
         each = settings.merge_events * _FETCHED_BYTES_A_MERGED_MESSAGE // max(partitions, 1)
