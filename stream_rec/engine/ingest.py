@@ -38,7 +38,6 @@ PREFETCHED_CONTEXT = 4
 CLICK, FORGET, MERGE, DESCRIBE, REMOVE = map(int, Kind)
 """A new kind fails here, until the loops know it."""
 _USERS_A_TOMBSTONE = 4
-_NEVER = 2**62
 
 _on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
 _on_click = each_of([component.on_click for component in COMPONENTS if component.on_click])
@@ -75,14 +74,14 @@ def _train_backwards(m: Model, s: Scratch, history: Array, weight: Any) -> None:
 
 
 @inline
-def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, seen: int, idle: int, weight: Any) -> None:
+def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, time: int, idle: int, weight: Any) -> None:
     config, item = m.config.values, m.items.rows[row]
     history = history_of(m.histories, user)
     position = histories.position_of(history, row)
     weight_code = histories.weight_code(weight)
     times = 0 if position == NONE else history[position].times
     heavier = position != NONE and weight_code > history[position].weight
-    rate = count_in_click_rate(m.clock.state, user, seen) if times < FREE_REPEATS else user.click_rate
+    rate = count_in_click_rate(m.clock.state, user, time) if times < FREE_REPEATS else user.click_rate
     # Past FREE_REPEATS, a user's clicks on one item count for less and less, and at last for nothing.
     user_weight = f32(rate < MUTED_RATE and times < histories.MOST_TIMES) * min(
         f32(1), f32(FREE_REPEATS) / f32(times + 1)
@@ -92,7 +91,7 @@ def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, seen:
     if counts:
         in_training, in_trends = weigh_click(m, user, history, pause, row)
         user_weight, ticks = user_weight * in_training, ticks * in_trends
-    if is_in_crowd(user, history, pause):
+    if is_in_crowd(user):
         counts = heavier = False
 
     if item.has_categories and not is_clicked(item):
@@ -157,7 +156,7 @@ def _learn_event(
 
     # Training sees the pause as a query would have: by the stream's time before this click.
     idle, time = histories.pause_code(max(0, stream.now - user.last_time)), stream.now
-    broker_time = received if received > 0 else _NEVER
+    broker_time = clock.bound_by_broker(received)
     if is_dated(m, stamp):
         time = stamp
         if time != user.last_time:  # a message that fans out into many clicks tells the time once
@@ -165,10 +164,12 @@ def _learn_event(
         clock.witness(m, found.user_hashes[at], min(time, broker_time))
         note_time(m, user, time, broker_time)
     pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
-    _learn_click(m, s, user, item, pause, min(time, broker_time), idle, weight)
+    _learn_click(m, s, user, item, pause, time, idle, weight)
     user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
     seen_at = max(min(max(time, stream.now), broker_time), stream.agreed)
-    user.seen_at = users[row].seen_at = m.listings.rows[item].seen_at = seen_at
+    for record in (user, users[row]):
+        record.seen_at = clock.later_of(m, record.seen_at, seen_at)
+    m.listings.rows[item].seen_at = clock.later_of(m, m.listings.rows[item].seen_at, seen_at)
 
 
 @lean_kernel
@@ -222,6 +223,6 @@ def apply_user_events(
             if kinds[first] == FORGET:
                 identity.forget(m, _id_at(users, first), times[first])
             elif kinds[first] == MERGE:
-                identity.merge(m, s, _id_at(items, first), _id_at(users, first), times[first])
+                identity.merge(m, s, _id_at(items, first), _id_at(users, first), times[first], received[first])
             first += 1
     return stop

@@ -11,7 +11,7 @@ from stream_rec.embeddings import categories
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline
 from stream_rec.process.logs import RateLimitedLog
-from stream_rec.store.clock import DAY, expiry_period, witness_leeway
+from stream_rec.store.clock import DAY, NEVER, expiry_period, witness_leeway
 from stream_rec.store.component import ITEMS, USERS
 from stream_rec.store.eviction import all_but_the_least, keep_rows
 from stream_rec.store.model import Model
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 _LEAST_EVICTED_SHARE = 1 / 256
 """Fewer rows are not worth an eviction, which reads every history."""
-_NEVER = 2**62
 _FIRST_REFRESH_PERIOD, _LEAST_MATURE_PERIOD, _REFRESHES_A_LIFETIME = 64, 131_072, 6
 
 
@@ -71,7 +70,7 @@ class Maintenance:
 def _expire(m: Model) -> None:
     clock, lifetimes = m.clock.state, {USERS: m.settings.user_days, ITEMS: m.settings.item_days}
     now = int(clock["agreed"]) - witness_leeway(m.settings)
-    clock["expiry_due"] = min(_NEVER, int(clock["agreed"]) + expiry_period(m.settings))
+    clock["expiry_due"] = min(NEVER, int(clock["agreed"]) + expiry_period(m.settings))
     for table, days in lifetimes.items():
         # What came before the first good date is as old as that date.
         if days is not None and int(clock["first_agreed"]) < (cutoff := now - days * DAY):
@@ -100,9 +99,10 @@ def _items_to_keep(m: Model) -> Array:
     """Lets the items in stock go last. Of the others the longest idle go, the withdrawn sooner than the unlisted."""
     items, in_stock, limit = m.items.rows[: len(m.items)], _in_stock(m), m.capacity.max_rows(ITEMS)
     worth = np.where(items["status"] == AVAILABLE, items["tick"], items["tick"] / 2)
-    keep = all_but_the_least(worth + in_stock * (float(m.trend.state["ticks"]) + 1), limit)
-    others = len(items) - np.count_nonzero(in_stock)
-    return keep | in_stock if others > len(items) * _LEAST_EVICTED_SHARE else keep
+    worth += in_stock * (float(m.trend.state["ticks"]) + 1)
+    if len(items) - np.count_nonzero(in_stock) > len(items) * _LEAST_EVICTED_SHARE:
+        return all_but_the_least(worth, limit) | in_stock
+    return all_but_the_least(worth, limit, 2 * _LEAST_EVICTED_SHARE)  # so that the next time, the others will do
 
 
 def _drop(m: Model, table: str, keep: Array, reason: str) -> int:

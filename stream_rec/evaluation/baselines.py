@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.evaluation.log import Clicks, Log, Numbers
+from stream_rec.evaluation.log import Log, LoggedClicks, Numbers
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.scores import Ranked, judge, score
 from stream_rec.kernels.jit import kernel
@@ -70,12 +70,12 @@ def _judged(log: Log, questions: Questions, lists: Numbers) -> list[Ranked]:
 
 
 @kernel
-def _history(clicks: Clicks, click: int) -> NDArray[np.int32]:
+def _history(clicks: LoggedClicks, click: int) -> NDArray[np.int32]:
     return clicks.trails[clicks.by_user.starts[clicks.users[click]] : clicks.places[click], _ITEM]
 
 
 @kernel
-def _trending(clicks: Clicks, asked: Numbers, k: int, repeats: bool, horizon: int) -> tuple[Numbers, Floats]:
+def _trending(clicks: LoggedClicks, asked: Numbers, k: int, repeats: bool, horizon: int) -> tuple[Numbers, Floats]:
     """Each question's items, padded with -1, and their shares of recent clicks.
 
     Later clicks weigh more instead of earlier ones less, so only a clicked item can join the leaders.
@@ -110,7 +110,7 @@ def _trending(clicks: Clicks, asked: Numbers, k: int, repeats: bool, horizon: in
 
 @kernel
 def _covisit(
-    clicks: Clicks, asked: Numbers, k: int, repeats: bool, setting: Covisit, popular: Numbers, shares: Floats
+    clicks: LoggedClicks, asked: Numbers, k: int, repeats: bool, setting: Covisit, popular: Numbers, shares: Floats
 ) -> Numbers:
     """Counts are gathered afresh for each question, so memory does not grow with the number of item pairs."""
     lists = np.full((len(asked), k), -1)
@@ -150,7 +150,7 @@ def _add(scores: Floats, scored: Numbers, size: int, items: Numbers, amounts: Fl
 
 @kernel
 def _visited_with(
-    clicks: Clicks, fade: Floats, item: int, now: int, setting: Covisit, others: Numbers, weights: Floats
+    clicks: LoggedClicks, fade: Floats, item: int, now: int, setting: Covisit, others: Numbers, weights: Floats
 ) -> int:
     """Fills `others` and `weights` from the clicks around the item's latest visits before `now`; returns how many."""
     trails, visits = clicks.trails, clicks.by_item.clicks[clicks.by_item.starts[item] : clicks.by_item.starts[item + 1]]

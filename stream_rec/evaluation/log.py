@@ -35,7 +35,7 @@ class Grouped(NamedTuple):
     starts: Numbers
 
 
-class Clicks(NamedTuple):
+class LoggedClicks(NamedTuple):
     """Clicks, users and items are each numbered in order of appearance."""
 
     users: Numbers
@@ -61,7 +61,7 @@ class Log:
         by_user, places = _grouped(users), np.empty_like(users)
         places[by_user.clicks] = np.arange(len(users))
         trails = np.stack([users[by_user.clicks], items[by_user.clicks], by_user.clicks], axis=1, dtype=np.int32)
-        self.clicks = Clicks(users, items, by_user, _grouped(items), places, trails)
+        self.clicks = LoggedClicks(users, items, by_user, _grouped(items), places, trails)
 
     @classmethod
     def read(cls, url: str, settings: SourceSettings, limit: int | None = None) -> Self:

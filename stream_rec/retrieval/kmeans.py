@@ -4,8 +4,8 @@ import numpy as np
 
 from stream_rec.retrieval.products import Numbers, Vectors, nearest_centres
 
-_ROUNDS = 6
-_SAMPLES_A_CENTRE = 32
+ROUNDS = 6
+SAMPLES_A_CENTRE = 32
 _MOST_AT_ONCE, _GROUPS = 512, 64
 """More centres than this are first placed group by group, so that only the last round compares all with all."""
 
@@ -21,9 +21,9 @@ def k_means(vectors: Vectors, members: Numbers, count: int) -> tuple[Vectors, Nu
 
 
 def _place_centres(vectors: Vectors, members: Numbers, count: int) -> Vectors:
-    sample = np.random.default_rng(0).choice(members, min(len(members), count * _SAMPLES_A_CENTRE), replace=False)
+    sample = np.random.default_rng(0).choice(members, min(len(members), count * SAMPLES_A_CENTRE), replace=False)
     centres: Vectors = vectors[sample[:count]]
-    for _ in range(_ROUNDS):
+    for _ in range(ROUNDS):
         centres = _round(vectors, sample, centres)[0]
     return centres
 

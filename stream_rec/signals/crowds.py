@@ -15,10 +15,11 @@ import numpy as np
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline
 from stream_rec.kernels.simd import Lanes, load, load_at, store
-from stream_rec.kernels.simd_math import count_true, f32, lane_numbers, log, lowest, where
+from stream_rec.kernels.simd_math import count_true, f32, log, lowest, where
+from stream_rec.signals.trend import all_clicks
 from stream_rec.store.component import ITEMS, USERS, Column, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
-from stream_rec.users.histories import NEW_VISIT, last_pauses
+from stream_rec.users.histories import NEW_VISIT
 
 FRESH_BELOW = np.array([1, 3, 5, 8], np.float32)
 """Each lane takes an id with fewer earlier clicks than this for fresh, unless it has come back after a break."""
@@ -28,6 +29,10 @@ _FULL_TRUST, _NO_TRUST = math.log(0.7), math.log(0.35)
 """A run that is at least as likely as the first counts in full, and one less likely than the second for nothing."""
 _RUN_MEMORY = f32(300)
 """A run is halved by this many clicks on other items."""
+_BREAK_EVENTS = 1000
+"""A break counts only if the stream has had so many events meanwhile, since a client can claim any pause."""
+_KNOWN_ITEM_CLICKS = 0.9
+"""About one whole click."""
 _LONGEST_RUN = 64
 """Runs are counted no further, so that a site whose ids have all become fresh is learnt from again."""
 _SITE_MEMORY = 20_000
@@ -45,13 +50,10 @@ class Crowds(Component):
 
 
 @inline
-def _earlier_clicks(history: Array, pause: int) -> Any:
-    """Counts a user's earlier clicks, or gives _ESTABLISHED if there has been a break between two of them."""
-    if not 0 < len(history) < _ESTABLISHED:
-        return len(history)
-    pauses = last_pauses(history, len(history))
-    breaks = count_true((pauses > NEW_VISIT - 1) & (lane_numbers(pauses) < len(history) - 1))
-    return _ESTABLISHED if breaks or pause >= NEW_VISIT else len(history)
+def _earlier_clicks(m: Model, user: Record, pause: int) -> Any:
+    """Counts a user's earlier clicks, or gives _ESTABLISHED for one who has come back after a break."""
+    returns = user.length > 0 and pause >= NEW_VISIT and m.clock.state.events - user.arrival > _BREAK_EVENTS
+    return _ESTABLISHED if user.grade == _GRADES or (returns and not user.in_crowd) else user.length
 
 
 @inline
@@ -75,10 +77,10 @@ def _end_earlier_runs(m: Model, user: Record, history: Array, fresh: Lanes) -> N
 def weigh_click(m: Model, user: Record, history: Array, pause: int, item: int) -> tuple[Any, Any]:
     """Counts a click in its item's run. Gives how far it may count, from 0 to 1: in training, and in the trends.
 
-    Training goes by the run before the click, so a lone fresh click is learnt in full. The trends go by the run with
-    it, as one click can be enough to bring an item into every list.
+    The click is judged by the run before it, so a lone one counts in full. But one click can bring an item into every
+    list, so on an item that hardly anyone has clicked, the trends judge it by the run with it.
     """
-    state, held, earlier = m.crowds.state, m.crowds.runs[item], _earlier_clicks(history, pause)
+    state, held, earlier = m.crowds.state, m.crowds.runs[item], _earlier_clicks(m, user, pause)
     fresh, shares = load_at(FRESH_BELOW, 0, _GRADES) > earlier, load(state.fresh_share)
     state.clicks += 1
     store(state.fresh_share, shares + (where(fresh, 1, 0) - shares) * (f32(1) / f32(min(_SITE_MEMORY, state.clicks))))
@@ -95,10 +97,11 @@ def weigh_click(m: Model, user: Record, history: Array, pause: int, item: int) -
     if user.in_crowd:
         state.muted += 1
         return f32(0), f32(0)
-    return _trust(log_chance), _trust(lowest((run + 1) * log_share))
+    unknown = all_clicks(m.items.rows[item]) < _KNOWN_ITEM_CLICKS and count_true(fresh) > 1
+    return _trust(log_chance), _trust(lowest((run + f32(unknown)) * log_share))
 
 
 @inline
-def is_in_crowd(user: Record, history: Array, pause: int) -> Any:
+def is_in_crowd(user: Record) -> Any:
     """Tells whether an id that was once found in a crowd is still fresh."""
-    return user.in_crowd and _earlier_clicks(history, pause) < _ESTABLISHED
+    return user.in_crowd and user.grade < _GRADES

@@ -21,6 +21,7 @@ LEEWAY = 3_600_000
 CHECKS_A_LIFETIME = 32
 """How often expiry looks, within `user_days` or `item_days`."""
 BELIEVABLE_FUTURE = 5 * 365 * DAY
+NEVER = 2**62
 AGREEMENT = 16
 
 
@@ -64,6 +65,18 @@ def is_dated(m: Model, time: int) -> Any:
 @inline
 def is_ahead_of_machine(m: Model, time: int) -> Any:
     return time > m.config.values.machine_time + LEEWAY
+
+
+@inline
+def bound_by_broker(received: int) -> int:
+    """Gives the latest that an event can have happened, from its message's timestamp if it has one."""
+    return received if received > 0 else NEVER
+
+
+@inline
+def later_of(m: Model, seen_at: int, time: int) -> int:
+    """Moves a row's time of last activity. A late event does not age the row, and a stray date does not stick."""
+    return time if is_ahead_of_machine(m, seen_at) else max(seen_at, time)
 
 
 @inline

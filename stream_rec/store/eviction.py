@@ -10,9 +10,9 @@ from stream_rec.store.model import Layout, Model
 EVICTED_SHARE = 1 / 16
 
 
-def all_but_the_least(worth: Array, limit: int) -> Array:
-    """Gives a mask that keeps the worthiest, and leaves EVICTED_SHARE of the limit free. Of equals, the first go."""
-    leaving = max(1, len(worth) - int(min(limit, len(worth)) * (1 - EVICTED_SHARE)))
+def all_but_the_least(worth: Array, limit: int, share: float = EVICTED_SHARE) -> Array:
+    """Gives a mask that keeps the worthiest, and leaves a share of the limit free. Of equals, the first go."""
+    leaving = max(1, len(worth) - int(min(limit, len(worth)) * (1 - share)))
     keep: Array = worth > (bar := np.partition(worth, leaving - 1)[leaving - 1])
     keep[np.flatnonzero(worth == bar)[leaving - np.count_nonzero(worth < bar) :]] = True
     return keep

@@ -11,14 +11,14 @@ import numpy as np
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.store import ids, tombstones
-from stream_rec.store.clock import DAY, LEEWAY, is_ahead_of_machine, is_dated
+from stream_rec.store.clock import DAY, LEEWAY, bound_by_broker, is_ahead_of_machine, is_dated, later_of
 from stream_rec.store.component import NONE, USERS, Component, packed, pool, reference, scalars
 from stream_rec.store.ids import Text
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
 from stream_rec.users import histories
-from stream_rec.users.table import user_row
+from stream_rec.users.table import STRAY, note_time, user_row
 
 Until = tuple[int, int]
 """A tombstone's `time` and `certain`."""
@@ -26,8 +26,6 @@ Until = tuple[int, int]
 MAX_IDS = tombstones.MOST_AT_ONCE
 """A user's own id and aliases. With no limit, walking the list would make merges quadratic."""
 _UNDATED, _END_OF_1970 = -1, 365 * DAY
-_STRAY = 30 * DAY
-"""A user's latest click is taken for wrongly dated if it is so far ahead of their others and of the stream."""
 
 
 class Identity(Component):
@@ -82,9 +80,11 @@ def is_forgotten(m: Model, hashed: Any, time: int) -> Any:
     entry = m.forgotten.entries[at]
     if not is_dated(m, time):
         return entry.time > 0
-    # An event that is nearer to a stray date than to the stream's is that click again. Any other is a return.
-    midway = (min(max(entry.certain, m.clock.state.present), entry.time) + entry.time) // 2
-    return time <= entry.certain or midway <= time <= entry.time
+    if not entry.certain < time <= entry.time:
+        return time <= entry.certain
+    # Before a stray date, only an event at about the stream's present is a return. Any other has come again.
+    present = max(entry.certain, m.clock.state.present)
+    return not present - DAY <= time < min(present + STRAY, (present + entry.time) // 2, entry.time)
 
 
 @inline
@@ -108,11 +108,8 @@ def _covering(m: Model, row: int, until: Until) -> Until:
     (time, certain), clock = until, m.clock.state
     if row != NONE:
         user = m.users.rows[row]
-        # Only others' later clicks can show that the user's last few were all ahead of the stream.
-        ahead = user.credible_time > clock.present + _STRAY and clock.events > user.arrival + 1
-        credible = clock.present if ahead else user.credible_time
-        time, certain = max(time, user.latest_time), max(certain, credible)
-    stray = is_ahead_of_machine(m, time) or time > max(certain, clock.present) + _STRAY
+        time, certain = max(time, user.latest_time), max(certain, user.credible_time)
+    stray = time > max(certain, clock.present) + LEEWAY
     return time, certain if stray else time
 
 
@@ -234,10 +231,11 @@ def _latest_time(m: Model, name: Text) -> Any:
 
 
 @routine
-def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int) -> None:
+def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received: int) -> None:
     """Makes an anonymous id an alias of a user, who gets its clicks."""
     users, anonymous_hash, user_hash = m.users.rows, ids.hash_of(*anonymous), ids.hash_of(*user)
-    if m.forgotten.state.count and not (is_dated(m, time) and time >= _END_OF_1970):
+    dated = is_dated(m, time) and time >= _END_OF_1970
+    if m.forgotten.state.count and not dated:
         time = _latest_time(m, anonymous) or _latest_time(m, user) or _UNDATED  # the clicks tell which side of a forget
     if is_forgotten(m, user_hash, time):
         # What the anonymous id did is the forgotten user's doing.
@@ -253,6 +251,10 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int) -> None:
     alias = user_row(m, anonymous)
     owner = owner_of(users, user_row(m, user))
     former = owner_of(users, alias)
+    if dated:
+        note_time(m, users[owner], time, bound_by_broker(received))
+        for row in (alias, owner):
+            users[row].seen_at = later_of(m, users[row].seen_at, min(time, bound_by_broker(received)))
     if former == owner:
         return
     if former == alias:

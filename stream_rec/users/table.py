@@ -13,6 +13,8 @@ from stream_rec.store.model import Model
 
 RATE_TIME, RATE_EVENTS = DAY, 100_000
 """A user's click rate halves after this much time, or this many events of others."""
+STRAY = 30 * DAY
+"""One user's times that are so far ahead of everyone else's are wrong."""
 
 
 class Users(Table):
@@ -21,7 +23,7 @@ class Users(Table):
     activity = packed(
         USERS,
         last_time="i8",  # of the click that arrived last
-        latest_time="i8",  # of all the user's clicks
+        latest_time="i8",  # of all the user's clicks and logins
         credible_time="i8",  # the latest that no stray date can explain
         seen_at="i8",  # the time that expiry goes by
         arrival="f4",  # the count of events at the last click
@@ -43,10 +45,10 @@ def user_row(m: Model, name: Text) -> Any:
 
 @inline
 def note_time(m: Model, user: Record, time: int, broker_time: int) -> None:
-    """Records a click's date, for a later forget. One far ahead of the stream is credible only up to the stream's."""
-    now = m.clock.state.now
+    """Records an event's date, for a later forget. One far ahead of the stream is credible only up to the stream's."""
+    clock, now = m.clock.state, m.clock.state.now
     credible = min(broker_time, time if time <= max(now + LEEWAY, user.latest_time) else now)
-    if not is_ahead_of_machine(m, credible):
+    if not is_ahead_of_machine(m, credible) and (clock.witnesses < 2 or credible <= clock.present + STRAY):
         user.credible_time = max(user.credible_time, credible)
     user.latest_time = max(user.latest_time, time)
 
@@ -54,7 +56,7 @@ def note_time(m: Model, user: Record, time: int, broker_time: int) -> None:
 @inline
 def count_in_click_rate(clock: Record, user: Record, time: int) -> Any:
     """Adds a click to the user's rate, which is about their clicks in the last day, and gives that."""
-    days = f32(max(0, time - user.seen_at)) * f32(1 / RATE_TIME)
+    days = f32(max(0, time - max(user.last_time, user.seen_at))) * f32(1 / RATE_TIME)
     rest = days + max(f32(0), f32(clock.events - 1) - user.arrival) * f32(1 / RATE_EVENTS)
     user.click_rate = user.click_rate / (f32(1) + rest) + f32(1)
     return user.click_rate

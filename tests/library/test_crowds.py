@@ -42,6 +42,15 @@ def test_a_crowd_reaches_few_lists_and_keeps_its_own_histories(trained, clicks, 
     assert model.stats().crowd_clicks >= trained.stats().crowd_clicks + size // 2
 
 
+@pytest.mark.parametrize("same_first_item", [False, True])
+def test_a_pause_does_not_make_a_crowd_known(trained, clicks, same_first_item):
+    model, bots = Recommender.restore(trained.export()), [f"bot-{number}" for number in range(100)]
+    first = ["decoy"] * 100 if same_first_item else names(model.trending(100))
+    model.learn(bots * 2, first + ["spam"] * 100, clicks.times[WARM_UP] + np.repeat([0, 2_000_000], 100))
+    assert reach(model, clicks, "spam") <= 0.05
+    assert "spam" not in names(model.trending(20))
+
+
 def test_a_crowd_among_real_clicks_reaches_few_lists(trained, clicks):
     model = Recommender.restore(trained.export())
     for number in range(100):

@@ -133,6 +133,22 @@ def test_each_model_keeps_to_the_memory_that_it_is_given():
     assert large.max_items == pytest.approx(4 * small.max_items, rel=0.01)
 
 
+def test_a_catalogue_that_all_but_fills_the_model_gives_up_little_to_invented_ids():
+    model = Recommender(max_items=10_000)
+    model.apply(numbered(Kind.DESCRIBE, "", np.arange(9990), [Listing()] * 9990))
+    model.learn(range(3000), [f"invented-{number}" for number in range(3000)])
+    assert sum(knows_item(model, item) for item in range(9990)) >= 9900
+
+
+def test_a_late_click_or_a_login_does_not_let_an_active_user_expire():
+    model = Recommender(user_days=30, item_days=30)
+    pass_days(model, 0, 2)
+    model.learn(["ann", "ann"], ["new", "new"], [START + 100 * DAY, START])
+    model.merge("cookie", "bob", START + 100 * DAY)
+    pass_days(model, 100, 103)
+    assert model.history("ann") == ["new"] and model.knows_user("bob") and model.knows_user("cookie")
+
+
 def test_late_events_are_learnt_and_do_not_age_their_users():
     model = Recommender(user_days=30, negatives=2)  # a mini-batch of one
     pass_days(model, 0, 100)
@@ -175,8 +191,8 @@ def test_a_reused_row_inherits_nothing():
         model.describe(item, "old title", ["old category"])
     clubs(model, seed=1)
     for number in range(30):
-        model.describe(f"new-{number}")
         model.merge(f"visitor-{number}", f"newcomer-{number}")
+        model.describe(f"new-{number}")
     fresh = [f"new-{number}" for number in range(30) if knows_item(model, f"new-{number}")]
     assert fresh and model.stats().evicted_items and model.stats().evicted_users
     assert model.titles(fresh) == [None] * len(fresh)

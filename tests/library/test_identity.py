@@ -165,8 +165,6 @@ def test_a_stray_future_date_does_not_bar_a_return_and_its_click_stays_out(prese
     model, stray_times = Recommender(), present + 400 * DAY + np.arange(strays)
     model.learn([*range(40), "ann"], ["a"] * 41, present + np.arange(41))
     model.learn([whose] * strays, np.arange(strays), stray_times)
-    if whose == "ann":
-        model.learn(range(3), ["b"] * 3, present + 50 + np.arange(3))
     model.forget("ann", present + 100 if dated else None)
     model = restarted(model)
     model.learn(["ann"], ["a"], [present + 40])
@@ -227,3 +225,23 @@ def test_merged_histories_are_the_two_in_order_with_each_item_at_its_last_click(
         both = model.history(order[0]) + model.history(order[1])
         model.merge("visitor", "ann")
         assert model.history("ann") == list(dict.fromkeys(reversed(both)))[:32][::-1]
+
+
+@pytest.mark.parametrize("ahead", [[DAY // 12], [20 * DAY], [100 * DAY, 400 * DAY]])
+@pytest.mark.parametrize("replayed_after", [0, 3 * DAY, 900 * DAY])
+def test_stray_dates_are_judged_alike_live_and_in_a_replay(monkeypatch, ahead, replayed_after):
+    monkeypatch.setattr(time, "time", lambda: (START + 60_000 + replayed_after) / 1000)
+    model, strays = Recommender(), (["ann"] * len(ahead), range(len(ahead)), START + np.array(ahead))
+    model.learn(range(5), ["a"] * 5, START + np.arange(5))
+    model.learn(*strays)
+    model.forget("ann", START + 10)
+    model.learn(*strays)
+    model.learn(["ann"], ["back"], [START + 60_000])
+    assert model.history("ann") == ["back"]
+
+
+def test_a_login_that_comes_again_does_not_bring_a_forgotten_user_back(model):
+    model.merge("tablet", ANN, START + 8000)
+    model.forget(ANN)
+    model.merge("tablet", ANN, START + 8000)
+    assert not model.knows_user(ANN) and not model.knows_user("tablet")

@@ -63,7 +63,11 @@ class Oracle:
         if self.refuses(user, time):
             if anonymous != user and (anonymous not in self.owners or self.ids_of(anonymous) == [anonymous]):
                 self.forget(anonymous, self.forgotten[user])
-        elif not self.refuses(anonymous, time) and self.owner(anonymous) != (user := self.owner(user)):
+        elif not self.refuses(anonymous, time):
+            user = self.owner(user)
+            self.latest[user] = max(time, self.latest[user])
+            if self.owner(anonymous) == user:
+                return
             if self.owners[anonymous] == anonymous:
                 first, second = (self.histories[name] for name in sorted([user, anonymous], key=self.last_time.get))
                 self.histories[user] = first
