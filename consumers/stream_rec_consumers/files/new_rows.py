@@ -120,6 +120,11 @@ class NewRows:
             previous = int(pieces.orders[-1]) if count else previous
             keep = np.ones(len(rows), np.bool_)
             for known in learnt:
+                if known.mapping is None and known.reached is not None and len(rows) > count:
+                    raise InputError(  # that release gave all events of a list one time, so its place is none of ours
+                        f"stream-rec 0.1.0 learnt only part of {entry.name}, and read its lists of events otherwise. "
+                        "Learn it in a new state folder"
+                    )
                 keep &= ~known.covers(pieces.orders, rows)
             (self._broken if part.broken else self._rows).add(part, pieces, len(self.files) - 1, rows, keep)
             file.unlearnt += int(np.count_nonzero(keep))
