@@ -241,6 +241,15 @@ def test_the_positions_of_release_0_1_0_are_honoured(tmp_path):
             after(tmp_path, log_of(range(1, 12)), "export.jsonl", position)
 
 
+def test_a_file_of_lists_that_release_0_1_0_left_half_read_stops_the_run(tmp_path):
+    rows = [{"user_id": at, "events": [{"aid": n, "ts": NOON + at + 10 * n} for n in range(2)]} for at in range(4)]
+    content = write_lines(tmp_path / "log.jsonl", rows).read_bytes()
+    entry = {"name": "log.jsonl", "size": len(content), "rows": 4, "reached": [NOON + 1, 1]}
+    position, mapping = {"files": {xxh3_128_hexdigest(content): entry}}, {"item": "events[].aid", "time": "events[].ts"}
+    with pytest.raises(InputError, match="learnt only part of log"):
+        list(deliveries(tmp_path, position, mapping=mapping))
+
+
 def test_a_history_with_no_times_says_that_a_topic_needs_a_start(tmp_path, caplog):
     list(deliveries(write_lines(tmp_path / "log.jsonl", [click()])))
     assert "has no times" in caplog.text and "--start" in caplog.text
