@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
 from filelock import FileLock
 
@@ -192,7 +193,13 @@ class KraftBroker(Broker):
         for node in self.nodes.values():
             node.launch()
         eventually(lambda: all(node.listens() for node in self.nodes.values()), 240)
-        eventually(lambda: len(self.admin.list_topics(timeout=60).brokers) == len(self.nodes), 120)
+        eventually(lambda: self._brokers_up() == len(self.nodes), 120)
+
+    def _brokers_up(self):
+        try:
+            return len(self.admin.list_topics(timeout=10).brokers)
+        except KafkaException:  # a request fails at once on a connection that the outage broke
+            return 0
 
     def stop(self, *, abruptly=False):
         for node in self.nodes.values():

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
+from stream_rec.snapshot.contents import load_snapshot
+from stream_rec.snapshot.folder import Folder
 from tests.support.broker import eventually
 from tests.support.broker_kraft import LIMITED_USER
 from tests.support.service import FIRST_COMPILE_SECONDS, Command, get, metric
@@ -46,7 +48,7 @@ class Result:
     counts: dict
     histories: dict
     arrays: dict
-    """The bytes of each of the model's files."""
+    """The bytes of each of the model's arrays."""
 
     @classmethod
     def of_run_to_end(cls, url, state, users):
@@ -55,7 +57,8 @@ class Result:
         report = ask("inspect", state)
         counts = {key: report[key] for key in ("events", "ignored", "rejected", "missed", "users", "items", "offsets")}
         snapshot = Snapshot.open(state)
-        arrays = {file.name: file.read_bytes() for file in _snapshots(state)[-1].glob("model.*")}
+        stored = load_snapshot(Folder(state), snapshot.manifest, train=True).model
+        arrays = {name: array.tobytes() for name, array in stored.arrays.items()}
         return cls(counts, {user: snapshot.history(user) for user in users}, arrays)
 
 
