@@ -1,5 +1,6 @@
 """Compiles and caches the kernels ahead of use: `python -m stream_rec.warmup [DIM]`."""
 
+import logging
 import sys
 
 import numpy as np
@@ -31,6 +32,7 @@ def warm_up(dim: int = 64) -> None:
     earlier = Recommender.restore(model.export())
     model.forget(49)
     earlier.bury(model.tombstones())
+    Recommender.restore(earlier.export())
     model.apply(_one_click())
     model.export().index_inputs()
     k_means(np.eye(2, dtype=np.float32), np.arange(2), 1)
@@ -39,4 +41,5 @@ def warm_up(dim: int = 64) -> None:
 
 
 if __name__ == "__main__":
+    logging.disable(logging.WARNING)  # the evictions are meant
     warm_up(*map(int, sys.argv[1:]))

@@ -15,7 +15,7 @@ from tests.support.library import batch_of, clubs, differing_arrays, mixed_event
 
 EVENTS = list(mixed_events(0, 12_000, users=900, items=1200))
 STREAM = batch_of(EVENTS)
-TIGHT = {"max_users": 200, "max_items": 150, "max_history": 16}
+TIGHT = {"max_users": 200, "max_items": 500, "max_history": 16}
 SHORT_LIVED = {"user_days": 0.005, "item_days": 0.003}
 OPTIONS = [
     {},

@@ -33,9 +33,8 @@ def small_model():
     model.apply(shop.catalogue())
     clicks = shop.clicks(20_000)
     model.apply(clicks)
-    model.learn(
-        [MARKUP, "42", "42", *(f"fan-{n}" for n in range(200))], [clicks.items[0].as_py(), "7", "007"] + [MARKUP] * 200
-    )
+    fans = list(dict.fromkeys(clicks.users.to_pylist()))[:200]
+    model.learn([MARKUP, "42", "42", *fans], [clicks.items[0].as_py(), "7", "007"] + [MARKUP] * len(fans))
     model.describe(MARKUP, title=f"<b>{MARKUP}</b>")
     return model
 
