@@ -38,7 +38,8 @@ def is_by_number(paths: Sequence[Path]) -> bool:
 
 def find_header(head: bytes, item_paths: Sequence[Path], quoted: bool) -> Header:
     """The header is the first row that names the item column, else the first of the usual width unless it is data."""
-    text = head.decode(errors="replace").removeprefix("\ufeff")
+    # The names go into SQL text, which a NUL ends.
+    text = head.decode(errors="replace").removeprefix("\ufeff").replace("\0", "")
 
     def naming_item(rows: list[_Row]) -> int | None:
         named = (at for at, row in enumerate(rows) if row[1:] and any(is_mapped(cell, item_paths) for cell in row))
