@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.events import EventBatch, Kind
+from stream_rec.events import EventBatch
 from stream_rec.source import Tally
 
 Outcomes = NDArray[np.uint8]
@@ -66,9 +66,9 @@ def tally_of(outcomes: Outcomes) -> Tally:
 
 
 def without_clicks(messages: Messages, learnt: Mask) -> Messages:
-    """Drops the events that were learnt elsewhere, if they are clicks: an erasure or a merge still has to happen."""
+    """Drops the events that were learnt elsewhere, if they are activity: an erasure or a merge still has to happen."""
     events, origins, outcomes = messages.events, messages.origins, messages.outcomes.copy()
-    kept = np.flatnonzero(~learnt | (events.kinds != Kind.CLICK))
+    kept = np.flatnonzero(~learnt | ~events.is_activity)
     outcomes[origins], outcomes[origins[kept]] = Outcome.IN_HISTORY, Outcome.ACCEPTED
     return replace(messages, events=events.take(kept), origins=origins[kept], outcomes=outcomes)
 

@@ -35,7 +35,7 @@ TICKS_LOST_TO_RATE = f32(0.05)
 """A click counts for 1 / (1 + this times the user's other clicks of the day) in the trends."""
 RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
-CLICK, FORGET, MERGE, DESCRIBE, REMOVE = map(int, Kind)
+CLICK, FORGET, MERGE, DESCRIBE, REMOVE, SHOWN = map(int, Kind)
 """A new kind fails here, until the loops know it."""
 _USERS_A_TOMBSTONE = 4
 

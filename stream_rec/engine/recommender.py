@@ -34,6 +34,7 @@ from stream_rec.events.columns import (
     time_of,
     usable_ids,
 )
+from stream_rec.events.shown import shown_list
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.limits import cpu_limit, model_memory
 from stream_rec.ranking.ranker import Ranker
@@ -108,13 +109,17 @@ class Recommender(Queries):
         for clicks in clicks_of(users, items, timestamps, weights):
             self._apply_user_events(clicks, 0, len(clicks[1]) - 1)
 
+    def shown(self, user: Id, items: Iterable[Id], timestamp: Timestamp = None, request: str | None = None) -> None:
+        """Learns that the user was shown one list, in this order. `request` is the id of the answer that it was."""
+        self.apply(shown_list(user, items, time_of(timestamp), request))
+
     def apply(self, batch: EventBatch) -> None:
         """Applies events of every kind, in order. How they are split into batches changes nothing."""
         if not len(batch):
             return
         events = columns_of(batch)
         _, _, item_text, item_offsets, _, _, kinds, _ = events
-        is_listing = kinds > ingest.MERGE
+        is_listing = (kinds > ingest.MERGE) & (kinds != ingest.SHOWN)
         if not is_listing.any():
             self._apply_user_events(events, 0, len(batch))
             return

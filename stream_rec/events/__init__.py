@@ -1,5 +1,14 @@
 """Events as columns: what every source gives and the model takes."""
 
-from stream_rec.events.batch import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME, SAME_MESSAGE, EventBatch, Kind, Listing
+from stream_rec.events.batch import (
+    MAX_ID_BYTES,
+    MAX_SHOWN,
+    MAX_WEIGHT,
+    NO_TIME,
+    SAME_MESSAGE,
+    EventBatch,
+    Kind,
+    Listing,
+)
 
-__all__ = ["MAX_ID_BYTES", "MAX_WEIGHT", "NO_TIME", "SAME_MESSAGE", "EventBatch", "Kind", "Listing"]
+__all__ = ["MAX_ID_BYTES", "MAX_SHOWN", "MAX_WEIGHT", "NO_TIME", "SAME_MESSAGE", "EventBatch", "Kind", "Listing"]

@@ -15,6 +15,8 @@ NO_TIME = np.iinfo(np.int64).min
 
 MAX_ID_BYTES = 1024
 MAX_WEIGHT = 1000.0
+MAX_SHOWN = 1000
+"""Items in one shown list."""
 
 SAME_MESSAGE = 1
 """The event id of each row after the first that one message fans out into."""
@@ -31,6 +33,8 @@ class Kind(IntEnum):
     """`item` is as the `Listing` in `listings` says."""
     REMOVE = 4
     """`item` has left the catalogue."""
+    SHOWN = 5
+    """`user` was shown `item`, at the place that `weights` gives. A list's rows are in order, and begin at place 1."""
 
 
 class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,7 +63,7 @@ class EventBatch:
     times: NDArray[np.int64] = _column(np.int64)
     """Milliseconds since 1970, or NO_TIME."""
     weights: NDArray[np.float32] = _column(np.float32)
-    """Above 0, up to MAX_WEIGHT."""
+    """Above 0, up to MAX_WEIGHT. In a SHOWN row, the place in the list."""
     kinds: NDArray[np.uint8] = _column(np.uint8)
     listings: pa.BinaryArray | None = _column(pa.binary(), b"")
     """A `Listing` as JSON in each DESCRIBE row; None if there is no such row."""
@@ -69,6 +73,14 @@ class EventBatch:
     """The broker's timestamp of the event's message, in milliseconds, or NO_TIME. Expiry never runs ahead of it."""
     continued: NDArray[np.bool_] | None = _column(np.bool_, False)
     """Whether its message has a later event. Needed only to count duplicates where those have ids of their own."""
+    requests: pa.StringArray | None = _column(pa.string(), "")
+    """The request id of the answer that was shown, or that a click came from; empty where there is none."""
+
+    @property
+    def is_activity(self) -> NDArray[np.bool_]:
+        """Marks the clicks and impressions. Unlike other events, they may be left out, and must not come twice."""
+        marks: NDArray[np.bool_] = (self.kinds == Kind.CLICK) | (self.kinds == Kind.SHOWN)
+        return marks
 
     def __len__(self) -> int:
         return len(self.times)

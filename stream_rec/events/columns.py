@@ -33,6 +33,7 @@ _SEQUENCES = (list, tuple)
 _PADDING = bytes(PADDING)
 _CLICKS = np.zeros(_PART, np.uint8)
 _CLICK, _FORGET, _MERGE, _LAST_KIND = int(Kind.CLICK), int(Kind.FORGET), int(Kind.MERGE), int(max(Kind))
+_SHOWN = int(Kind.SHOWN)
 
 
 class Ids(NamedTuple):
@@ -215,8 +216,9 @@ def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: 
 def _first_misfit(kinds: Array, user_offsets: Array, item_offsets: Array, weights: Array) -> int:
     for row in range(len(kinds)):
         user, item = user_offsets[row + 1] - user_offsets[row], item_offsets[row + 1] - item_offsets[row]
-        missing = (user == 0 and kinds[row] <= _MERGE) or (item == 0 and kinds[row] != _FORGET)
-        if missing or max(user, item) > MAX_ID_BYTES or (kinds[row] == _CLICK and not 0 < weights[row] <= MAX_WEIGHT):
+        is_activity = kinds[row] == _CLICK or kinds[row] == _SHOWN
+        missing = (user == 0 and (is_activity or kinds[row] <= _MERGE)) or (item == 0 and kinds[row] != _FORGET)
+        if missing or max(user, item) > MAX_ID_BYTES or (is_activity and not 0 < weights[row] <= MAX_WEIGHT):
             return row
     return -1
 

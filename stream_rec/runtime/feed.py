@@ -32,7 +32,8 @@ class _Deliveries(queue.Queue[Delivery | None]):
 
 
 def _places_of(delivery: Delivery | None) -> int:
-    texts = () if delivery is None else (delivery.events.users, delivery.events.items, delivery.events.listings)
+    events = None if delivery is None else delivery.events
+    texts = () if events is None else (events.users, events.items, events.listings, events.requests)
     size: int = sum(each.nbytes for each in texts if each is not None)
     return max(1, size // _USUAL_DELIVERY_BYTES)
 

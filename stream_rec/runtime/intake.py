@@ -12,7 +12,7 @@ from stream_rec.source.dedupe import Deduplicator
 
 
 class Intake:
-    """Drops duplicates and the clicks that a rollback ruled out, and keeps the ledger. For one thread."""
+    """Drops duplicates and the activity that a rollback ruled out, and keeps the ledger. For one thread."""
 
     def __init__(self, ledger: Ledger, duplicate_window: int) -> None:
         self.ledger = ledger
@@ -23,9 +23,10 @@ class Intake:
         self.ledger = self.ledger.after(delivery)
         for start, end in self.ledger.skipped:
             events = delivery.events
-            # Only clicks: a deletion or a catalogue change in the stretch still has to happen.
-            skipped = (events.kinds == Kind.CLICK) & (start <= events.times) & (events.times < end)
-            if count := int(skipped.sum()):
+            # A deletion or a catalogue change in the stretch still has to happen.
+            skipped = events.is_activity & (start <= events.times) & (events.times < end)
+            if skipped.any():
+                count = int(np.count_nonzero(events.kinds[skipped] == Kind.CLICK))
                 delivery = dataclasses.replace(delivery, events=events.take(np.flatnonzero(~skipped)))
                 self.ledger = msgspec.structs.replace(self.ledger, skipped_clicks=self.ledger.skipped_clicks + count)
         return delivery

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_rec.events import SAME_MESSAGE, EventBatch, Kind
+from stream_rec.events import SAME_MESSAGE, EventBatch
 from stream_rec.kernels.jit import kernel
 from stream_rec.source import Delivery
 
@@ -60,12 +60,12 @@ class Deduplicator:
 
 
 def _repeated_messages(events: EventBatch, ids: Hashes, fresh: NDArray[np.bool_]) -> int:
-    """Counts the messages that have a duplicate and no fresh click."""
+    """Counts the messages that have a duplicate and no fresh click or impression."""
     ends = np.append(ids[1:] != SAME_MESSAGE, True)
     if events.continued is not None:
         ends &= ~events.continued
     messages, count = np.cumsum(ends) - ends, int(ends.sum())
-    repeats, clicks = (np.bincount(messages, rows)[:count] for rows in (~fresh, fresh & (events.kinds == Kind.CLICK)))
+    repeats, clicks = (np.bincount(messages, rows)[:count] for rows in (~fresh, fresh & events.is_activity))
     return int(np.count_nonzero((repeats > 0) & (clicks == 0)))
 
 

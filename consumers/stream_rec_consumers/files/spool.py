@@ -47,6 +47,7 @@ _SCHEMA = pa.schema(
         "kind": pa.uint8(),
         "event_id": pa.uint64(),
         "listing": pa.binary(),
+        "request": pa.string(),
         "detail": pa.string(),
         "value": pa.binary(),
     }
@@ -176,6 +177,7 @@ def _records(part: Part, pieces: Pieces, file: int, rows: Integers, keep: Mask) 
     events, outcomes = pieces.events, pieces.outcomes
     of_events = {"user": events.users, "item": events.items, "time": events.times, "weight": events.weights}
     of_events |= {"kind": events.kinds, "event_id": events.event_ids, "listing": events.listings}
+    of_events |= {"request": events.requests}
     columns: dict[str, Any] = {
         "order": pieces.orders,
         "file": np.full(len(rows), file, np.int32),
@@ -229,6 +231,7 @@ def _sorted_rows(records: pa.RecordBatch) -> SortedRows:
         listings.fill_null(b"") if listings.null_count < len(listings) else None,
         ids.fill_null(0).to_numpy().copy() if ids.null_count < len(ids) else None,
         continued=None if events["counted"].true_count == len(events) else ~as_mask(events["counted"]),
+        requests=events["request"].fill_null("") if events["request"].null_count < len(events) else None,
     )
     files, rows, orders, outcomes = (messages[name].to_numpy() for name in ("file", "row", "order", "outcome"))
     origins = np.arange(len(last), dtype=np.int32) if last.all() else np.cumsum(last, dtype=np.int32) - last
