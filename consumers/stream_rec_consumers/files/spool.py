@@ -3,7 +3,7 @@
 It is an external merge sort in one file that has no name, so not even a kill leaves users' events behind.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from stream_rec.events import NO_TIME, EventBatch
+from stream_rec.events.batch import COLUMNS
 from stream_rec_consumers.fields.search import as_mask
 from stream_rec_consumers.fields.values import Integers
 from stream_rec_consumers.files.pieces import Pieces
@@ -30,6 +31,13 @@ _DELIVERY_ROWS = 32_768
 _DELIVERY_BYTES = 3 << 20
 """A dozen deliveries can be waiting for the trainer."""
 
+_OF_EVENTS = {column.name: column.metadata for column in COLUMNS if column.name != "continued"}
+
+
+def _arrow_type(column: Mapping[str, Any]) -> pa.DataType:
+    return column["type"] if isinstance(column["type"], pa.DataType) else pa.from_numpy_dtype(column["type"])
+
+
 # A record for each event, and one for each message that gave none.
 # `last` ends a piece, and `counted` ends the last piece of a message.
 _SCHEMA = pa.schema(
@@ -40,14 +48,7 @@ _SCHEMA = pa.schema(
         "last": pa.bool_(),
         "counted": pa.bool_(),
         "outcome": pa.uint8(),
-        "user": pa.string(),
-        "item": pa.string(),
-        "time": pa.int64(),
-        "weight": pa.float32(),
-        "kind": pa.uint8(),
-        "event_id": pa.uint64(),
-        "listing": pa.binary(),
-        "request": pa.string(),
+        **{name: _arrow_type(column) for name, column in _OF_EVENTS.items()},
         "detail": pa.string(),
         "value": pa.binary(),
     }
@@ -129,7 +130,7 @@ class Spool:
     def _write(self, records: pa.RecordBatch) -> None:
         """Leaves out the columns that are empty, and the times where they are the orders: half of a usual record."""
         unused = [name for name in _SCHEMA.names if records[name].null_count == len(records)]
-        unused += ["time"] * records["time"].equals(records["order"])
+        unused += ["times"] * records["times"].equals(records["order"])
         records, offset = records.drop_columns(unused), self._file.tell()
         size = self._file.write(records.serialize())
         self._blocks.append(_SpooledBlock(records["order"][0].as_py(), offset, size, records.schema))
@@ -138,7 +139,7 @@ class Spool:
         self._file.seek(block.offset)
         self._file.readinto(buffer := pa.allocate_buffer(block.size))
         records = pa.ipc.read_record_batch(buffer, block.schema)
-        return _filled({"time": records["order"]} | dict(zip(block.schema.names, records.columns, strict=True)))
+        return _filled({"times": records["order"]} | dict(zip(block.schema.names, records.columns, strict=True)))
 
     def _merged(self) -> Iterator[pa.RecordBatch]:
         """Reads blocks in the order of their first records. All that comes before the next unread one is final."""
@@ -175,9 +176,7 @@ def _rows_in(size: int, records: pa.RecordBatch) -> int:
 
 def _records(part: Part, pieces: Pieces, file: int, rows: Integers, keep: Mask) -> pa.RecordBatch:
     events, outcomes = pieces.events, pieces.outcomes
-    of_events = {"user": events.users, "item": events.items, "time": events.times, "weight": events.weights}
-    of_events |= {"kind": events.kinds, "event_id": events.event_ids, "listing": events.listings}
-    of_events |= {"request": events.requests}
+    of_events = {name: getattr(events, name) for name in _OF_EVENTS}
     columns: dict[str, Any] = {
         "order": pieces.orders,
         "file": np.full(len(rows), file, np.int32),
@@ -219,21 +218,19 @@ def _sorted_rows(records: pa.RecordBatch) -> SortedRows:
     accepted, last = records["outcome"].to_numpy() == 0, as_mask(records["last"])
     events = records if accepted.all() else records.filter(accepted)
     messages = records if last.all() else records.filter(last)
-    listings, ids = events["listing"], events["event_id"]
-    # Copies, since kernels are compiled for arrays that can be written to.
-    times, weights, kinds = (events[name].to_numpy().copy() for name in ("time", "weight", "kind"))
-    batch = EventBatch(
-        events["user"],
-        events["item"],
-        times,
-        weights,
-        kinds,
-        listings.fill_null(b"") if listings.null_count < len(listings) else None,
-        ids.fill_null(0).to_numpy().copy() if ids.null_count < len(ids) else None,
-        continued=None if events["counted"].true_count == len(events) else ~as_mask(events["counted"]),
-        requests=events["request"].fill_null("") if events["request"].null_count < len(events) else None,
-    )
+    columns = {name: _event_column(events[name], column) for name, column in _OF_EVENTS.items()}
+    continued = None if events["counted"].true_count == len(events) else ~as_mask(events["counted"])
+    batch = EventBatch(**columns, continued=continued)
     files, rows, orders, outcomes = (messages[name].to_numpy() for name in ("file", "row", "order", "outcome"))
     origins = np.arange(len(last), dtype=np.int32) if last.all() else np.cumsum(last, dtype=np.int32) - last
     origins, counted = origins if accepted.all() else origins[accepted], as_mask(messages["counted"])
     return SortedRows(batch, origins, outcomes, counted, files, rows, orders, messages["detail"], messages["value"])
+
+
+def _event_column(held: pa.Array, column: Mapping[str, Any]) -> Any:
+    """Copies numbers, since kernels are compiled for arrays that can be written to."""
+    if column["blank"] is not None:
+        if held.null_count == len(held):
+            return None
+        held = held.fill_null(column["blank"])
+    return held if isinstance(column["type"], pa.DataType) else held.to_numpy(zero_copy_only=False).copy()
