@@ -15,7 +15,8 @@ settings: {}
 auth:
   # false answers anyone who can reach the Service.
   enabled: true
-  # A Secret with the key `token`. Without one the chart makes a random token and keeps it over upgrades.
+  # A Secret with the key `token` and, to open /v1/user, `personal-token`. A change needs no restart.
+  # Without one the chart makes random tokens and keeps them over upgrades.
   existingSecret: ""
 
 kafka:

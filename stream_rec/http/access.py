@@ -1,16 +1,16 @@
-"""Who may ask: the holder of the token or, where there is none, programs on this machine."""
+"""Who may ask: the holder of a token or, where there is none, programs on this machine."""
 
 import base64
 import binascii
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from hmac import compare_digest
 from ipaddress import ip_address
 
 from starlette.types import Scope
 
 from stream_rec.errors import InputError
 from stream_rec.http.errors import HttpError
+from stream_rec.http.tokens import Tokens
 from stream_rec.settings.http import HttpSettings
 
 Guard = Callable[[Scope], None]
@@ -18,17 +18,38 @@ Guard = Callable[[Scope], None]
 
 
 def guard_for(settings: HttpSettings, bound_host: str) -> Guard:
+    """Gives the guard of the queries and the page."""
     if not settings.auth:
         return lambda scope: None
-    if settings.token is not None:
-        token = settings.token.get_secret_value().encode()
-        return lambda scope: _require_token(scope, token)
+    tokens = Tokens(settings.token, settings.token_file)
+    if tokens.configured:
+        if not tokens.current():
+            raise InputError(f"http.token_file: {settings.token_file} cannot be read as UTF-8, or holds no token")
+        return lambda scope: _require_token(scope, tokens)
     if not ip_address(bound_host).is_loopback:
         raise InputError(
             f"{settings.listen} is open to other machines and answers reveal what users clicked: "
             "set STREAM_REC_HTTP__TOKEN, or STREAM_REC_HTTP__AUTH=false to let anyone ask"
         )
     return _require_local_name
+
+
+def personal_guard_for(settings: HttpSettings) -> Guard:
+    """Gives the guard of what is held on people. It needs a token of its own, whatever `auth` and the address are."""
+    tokens = Tokens(settings.personal_token, settings.personal_token_file)
+    query_tokens = Tokens(settings.token, settings.token_file)
+    if any(map(query_tokens.accept, tokens.current())):
+        raise InputError("the token for personal data must differ from the token for queries")
+
+    def guard(scope: Scope) -> None:
+        # Never 401, at which a browser would drop the page's own password and ask for it again.
+        if not tokens.current():
+            raise HttpError(403, "no token for personal data is set: see http.personal_token and personal_token_file")
+        offered = _offered_token(_header(scope["headers"], b"authorization"))
+        if not tokens.accept(offered) or query_tokens.accept(offered):
+            raise HttpError(403, "missing or wrong token for personal data, which is not the token for queries")
+
+    return guard
 
 
 def _header(headers: Iterable[tuple[bytes, bytes]], wanted: bytes) -> bytes:
@@ -51,8 +72,8 @@ def _offered_token(authorization: bytes) -> bytes:
     return b""
 
 
-def _require_token(scope: Scope, token: bytes) -> None:
-    if not compare_digest(_offered_token(_header(scope["headers"], b"authorization")), token):
+def _require_token(scope: Scope, tokens: Tokens) -> None:
+    if not tokens.accept(_offered_token(_header(scope["headers"], b"authorization"))):
         scheme = "Bearer" if scope["path"].startswith("/v1/") else "Basic"
         raise HttpError(
             401,

@@ -91,7 +91,7 @@ def test_the_product_reads_the_rendered_settings_and_secrets_as_they_were_given(
         monkeypatch.setenv(name, value)
     settings = load_settings(tmp_path / environment["STREAM_REC_CONFIG"])
     assert settings.model.model_dump(exclude_unset=True) == EVERYTHING["settings"]["model"] | {"seed": 3}
-    assert settings.http.token.get_secret_value() == "t" and settings.source.kafka.group == 'a "b" <é>'
+    assert settings.http.token_file.read_text() == "t" and settings.source.kafka.group == 'a "b" <é>'
     assert {name: value.get_secret_value() for name, value in settings.source.kafka.properties.items()} == {
         "fetch.max.bytes": "52428800",
         "security.protocol": "SASL_SSL",

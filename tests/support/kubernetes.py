@@ -46,6 +46,7 @@ class Pod:
             folder, volume = Path(f"{root}{mount['mountPath']}"), volumes[mount["name"]]
             folder.mkdir(parents=True, exist_ok=True)
             files = objects["ConfigMap", volume["configMap"]["name"]]["data"] if "configMap" in volume else {}
+            files = self.secrets.get(volume["secret"]["secretName"], {}) if "secret" in volume else files
             for name, text in files.items():
                 (folder / name).write_text(text)
 

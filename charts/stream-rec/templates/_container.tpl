@@ -2,6 +2,7 @@
 {{- define "stream-rec.container" -}}
 {{- $values := .root.Values -}}
 {{- $source := required "set source to kafka://HOST:PORT/TOPIC" $values.source -}}
+{{- $hasTokens := and $values.auth.enabled (not (hasPrefix "127.0.0.1:" .listen)) -}}
 name: stream-rec
 image: "{{ required "set image.repository to where you pushed the image" $values.image.repository }}:{{ $values.image.tag | default .root.Chart.AppVersion }}"
 imagePullPolicy: {{ $values.image.pullPolicy }}
@@ -24,9 +25,9 @@ env:
   - {name: STREAM_REC_CONFIG, value: /etc/stream-rec/settings/settings.toml}
   {{- if not $values.auth.enabled }}
   - {name: STREAM_REC_HTTP__AUTH, value: "false"}
-  {{- else if not (hasPrefix "127.0.0.1:" .listen) }}
-  - name: STREAM_REC_HTTP__TOKEN
-    valueFrom: {secretKeyRef: {name: {{ include "stream-rec.tokenSecret" .root | quote }}, key: token}}
+  {{- else if $hasTokens }}
+  - {name: STREAM_REC_HTTP__TOKEN_FILE, value: /etc/stream-rec/tokens/token}
+  - {name: STREAM_REC_HTTP__PERSONAL_TOKEN_FILE, value: /etc/stream-rec/tokens/personal-token}
   {{- end }}
   {{- include "stream-rec.kafkaEnv" $values.kafka | indent 2 }}
   {{- with $values.extraEnv }}
@@ -43,6 +44,9 @@ volumeMounts:
   - {name: stream-rec-tmp, mountPath: /tmp}
   {{- if eq .role "trainer" }}
   - {name: stream-rec-state, mountPath: /var/lib/stream-rec}
+  {{- end }}
+  {{- if $hasTokens }}
+  - {name: stream-rec-tokens, mountPath: /etc/stream-rec/tokens, readOnly: true}
   {{- end }}
   {{- if $values.kafka.tls.caSecret }}
   - {name: stream-rec-kafka-ca, mountPath: /etc/stream-rec/kafka-ca, readOnly: true}

@@ -47,4 +47,8 @@ spec:
       {{- end }}
   volumes:
     {{- include "stream-rec.volumes" .root | nindent 4 }}
+    {{- if $values.auth.enabled }}
+    - name: stream-rec-tokens
+      secret: {secretName: {{ include "stream-rec.tokenSecret" .root | quote }}}
+    {{- end }}
 {{- end -}}

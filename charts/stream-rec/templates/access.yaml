@@ -11,5 +11,6 @@ kind: Secret
 {{ include "stream-rec.metadata" (list . "") }}
 data:
   token: {{ dig "data" "token" (randAlphaNum 40 | b64enc) $installed | quote }}
+  personal-token: {{ dig "data" "personal-token" (randAlphaNum 40 | b64enc) $installed | quote }}
 {{- end }}
 {{- end }}
