@@ -11,8 +11,10 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint co
 demo: .venv/has-product
 	@$(BIN)/stream-rec demo $(ARGS)
 
+# Many tests wait for a broker, so three at a time suit even two cores. They would each compile, if this did not.
 test: .venv/has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/python -m stream_rec.warmup & $(BIN)/python -m stream_rec_consumers.warmup; wait
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
 """A Kafka cluster for tests and benchmarks, and what they do with one."""
 
+import secrets
 import socket
 import time
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import closing, suppress
 from itertools import repeat
 
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -23,8 +24,13 @@ def eventually(condition, seconds=30.0):
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Ports below the range from which the system numbers connections, so none is taken while its server is down."""
+    ports = set()
+    while len(ports) < count:
+        port = 10_000 + secrets.randbelow(22_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.add(port)
+    return list(ports)
 
 
 def new_name():
