@@ -6,14 +6,14 @@ from stream_rec.embeddings import categories, encoder, workers
 from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.engine import maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
-from stream_rec.events import Kind
+from stream_rec.events import EventType, Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
 from stream_rec.ranking import training
-from stream_rec.signals import Click
+from stream_rec.signals import Click, Event
 from stream_rec.signals.crowds import is_in_crowd, weigh_click
 from stream_rec.signals.trend import all_clicks, is_clicked, trend_of
 from stream_rec.store import clock, ids, tombstones
@@ -37,10 +37,12 @@ RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
 CLICK, FORGET, MERGE, DESCRIBE, REMOVE, SHOWN = map(int, Kind)
 """A new kind fails here, until the loops know it."""
+_CART_REMOVAL = int(EventType.CART_REMOVAL)
 _USERS_A_TOMBSTONE = 4
 
 _on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
 _on_click = each_of([component.on_click for component in COMPONENTS if component.on_click])
+_on_event = each_of([component.on_event for component in COMPONENTS if component.on_event])
 
 
 @routine
@@ -139,10 +141,11 @@ def _look_up_all(m: Model, found: Record, users: Texts, items: Texts, start: int
 
 
 @inline
-def _learn_event(
-    m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, stamp: int, received: int, weight: Any
-) -> None:
+def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, index: int, columns: Any) -> None:
+    """Applies the event that is `at` among those looked up, and at `index` in the columns."""
     stream, found, users = m.clock.state, s.lookups.state, m.users.rows
+    times, brokers_times, weights, types, orders, revenue = columns
+    stamp, received, weight = times[index], brokers_times[index], weights[index]
     stream.events += 1
     if m.forgotten.state.count and identity.is_forgotten(m, found.user_hashes[at], stamp):
         m.identity.state.refused += 1
@@ -152,7 +155,8 @@ def _learn_event(
         row = user_row(m, user_id)
     if item == NONE:
         item = item_row(m, item_id)
-    user = users[owner_of(users, row)]
+    owner = owner_of(users, row)
+    user = users[owner]
 
     # Training sees the pause as a query would have: by the stream's time before this click.
     idle, time = histories.pause_code(max(0, stream.now - user.last_time)), stream.now
@@ -164,7 +168,10 @@ def _learn_event(
         clock.witness(m, found.user_hashes[at], min(time, broker_time))
         note_time(m, user, time, broker_time)
     pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
-    _learn_click(m, s, user, item, pause, time, idle, weight)
+    event = Event(owner, item, found.user_hashes[at], types[index], orders[index], revenue[index], weight, time, index)
+    _on_event(m, s, event)
+    if event.type < _CART_REMOVAL:
+        _learn_click(m, s, user, item, pause, time, idle, weight)
     user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
     seen_at = max(min(max(time, stream.now), broker_time), stream.agreed)
     for record in (user, users[row]):
@@ -194,6 +201,9 @@ def apply_user_events(
     item_offsets: Array,
     times: Array,
     weights: Array,
+    types: Array,
+    orders: Array,
+    revenue: Array,
     kinds: Array,
     received: Array,
     start: int,
@@ -215,7 +225,7 @@ def apply_user_events(
                 return event
             _look_ahead(m, s.lookups.state, at, count)
             user, item = _id_at(users, event), _id_at(items, event)
-            _learn_event(m, s, user, item, at, times[event], received[event], weights[event])
+            _learn_event(m, s, user, item, at, event, (times, received, weights, types, orders, revenue))
         first += count
         if not count:
             if maintenance.is_due(m) or not fits(m.capacity, 1, True) or m.forgotten.state.count > most_forgotten(m):

@@ -104,9 +104,22 @@ class Recommender(Queries):
         ]
         self._threads = TrainingThreads(m, self._scratch, others) if others else None
 
-    def learn(self, users: Column, items: Column, timestamps: Column = None, weights: Column = None) -> None:
-        """Learns clicks in the order given. If any is unusable, none is learnt."""
-        for clicks in clicks_of(users, items, timestamps, weights):
+    def learn(
+        self,
+        users: Column,
+        items: Column,
+        timestamps: Column = None,
+        weights: Column = None,
+        types: Column = None,
+        orders: Column = None,
+        revenue: Column = None,
+    ) -> None:
+        """Learns events in the order given. If any is unusable, none is learnt.
+
+        A type is `view` (the default), `cart`, `purchase`, `cart_removal`, `dislike` or `return`. `orders` has the id
+        of each purchase's order, and `revenue` what was paid for its item.
+        """
+        for clicks in clicks_of(users, items, timestamps, weights, types, orders, revenue):
             self._apply_user_events(clicks, 0, len(clicks[1]) - 1)
 
     def shown(self, user: Id, items: Iterable[Id], timestamp: Timestamp = None, request: str | None = None) -> None:
@@ -118,7 +131,7 @@ class Recommender(Queries):
         if not len(batch):
             return
         events = columns_of(batch)
-        _, _, item_text, item_offsets, _, _, kinds, _ = events
+        _, _, item_text, item_offsets, *_, kinds, _ = events
         is_listing = (kinds > ingest.MERGE) & (kinds != ingest.SHOWN)
         if not is_listing.any():
             self._apply_user_events(events, 0, len(batch))

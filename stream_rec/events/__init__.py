@@ -7,8 +7,19 @@ from stream_rec.events.batch import (
     NO_TIME,
     SAME_MESSAGE,
     EventBatch,
+    EventType,
     Kind,
     Listing,
 )
 
-__all__ = ["MAX_ID_BYTES", "MAX_SHOWN", "MAX_WEIGHT", "NO_TIME", "SAME_MESSAGE", "EventBatch", "Kind", "Listing"]
+__all__ = [
+    "MAX_ID_BYTES",
+    "MAX_SHOWN",
+    "MAX_WEIGHT",
+    "NO_TIME",
+    "SAME_MESSAGE",
+    "EventBatch",
+    "EventType",
+    "Kind",
+    "Listing",
+]

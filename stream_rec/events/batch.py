@@ -37,6 +37,22 @@ class Kind(IntEnum):
     """`user` was shown `item`, at the place that `weights` gives. A list's rows are in order, and begin at place 1."""
 
 
+class EventType(IntEnum):
+    """What the user did, in a CLICK row. Types from CART_REMOVAL on take interest back, and their weight is unused."""
+
+    VIEW = 0
+    """Any sign of interest that is neither of the next two: a click, a play, a like."""
+    CART = 1
+    PURCHASE = 2
+    CART_REMOVAL = 3
+    DISLIKE = 4
+    RETURN = 5
+
+
+TYPE_WEIGHTS = {EventType.VIEW: 1.0, EventType.CART: 2.0, EventType.PURCHASE: 3.0}
+"""For events that bring no weight of their own."""
+
+
 class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
     """What the catalogue says of an item. Tags count as categories. None keeps what is known."""
 
@@ -73,6 +89,12 @@ class EventBatch:
     """The broker's timestamp of the event's message, in milliseconds, or NO_TIME. Expiry never runs ahead of it."""
     continued: NDArray[np.bool_] | None = _column(np.bool_, False)
     """Whether its message has a later event. Needed only to count duplicates where those have ids of their own."""
+    types: NDArray[np.uint8] | None = _column(np.uint8, 0)
+    """The `EventType` of each CLICK row; None if all are views."""
+    orders: NDArray[np.uint64] | None = _column(np.uint64, 0)
+    """A hash of the id of a purchase's order, or 0."""
+    revenue: NDArray[np.float64] | None = _column(np.float64, 0)
+    """What was paid for the row's item, or in a return what was refunded; 0 if that is not known."""
     requests: pa.StringArray | None = _column(pa.string(), "")
     """The request id of the answer that was shown, or that a click came from; empty where there is none."""
 

@@ -1,6 +1,6 @@
 """A caller's ids, times and weights as the arrays that kernels read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from stream_rec.errors import InputError
-from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME, EventBatch, Kind
+from stream_rec.events import MAX_ID_BYTES, MAX_WEIGHT, NO_TIME, EventBatch, EventType, Kind
+from stream_rec.events.batch import TYPE_WEIGHTS
 from stream_rec.events.epoch import whole_milliseconds
 from stream_rec.events.missing import NO_IDS
 from stream_rec.kernels.bundle import Array
@@ -19,8 +21,8 @@ from stream_rec.kernels.jit import inline, lean_kernel
 Id = str | int
 Column = Any
 """A list, or a numpy, pandas or Arrow array."""
-UserEvents = tuple[Array, Array, Array, Array, Array, Array, Array, Array]
-"""The users' text and offsets, the items' text and offsets, times, weights, kinds, and the broker's times."""
+UserEvents = tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array]
+"""The users' text and offsets, the items', times, weights, types, orders, revenue, kinds, and the broker's times."""
 
 PADDING = 8
 """Readable bytes after any text, since kernels read a word at a time."""
@@ -32,6 +34,12 @@ _MILLISECONDS = np.dtype("datetime64[ms]")
 _SEQUENCES = (list, tuple)
 _PADDING = bytes(PADDING)
 _CLICKS = np.zeros(_PART, np.uint8)
+_PLAIN_VIEWS = np.zeros(_PART, np.uint8), np.zeros(_PART, np.uint64), np.zeros(_PART)
+"""Types, orders and revenue."""
+_BLANKS = _NO_TIMES, _ONES, *_PLAIN_VIEWS
+_TYPE_NAMES = [each.name.lower() for each in EventType]
+_TYPE_CODES = {key: int(each) for each in EventType for key in (_TYPE_NAMES[each], int(each))}
+_TYPE_WEIGHTS = np.array([TYPE_WEIGHTS.get(each, 1) for each in EventType], np.float32)
 _CLICK, _FORGET, _MERGE, _LAST_KIND = int(Kind.CLICK), int(Kind.FORGET), int(Kind.MERGE), int(max(Kind))
 _SHOWN = int(Kind.SHOWN)
 
@@ -168,6 +176,54 @@ def weights_of(values: Column) -> NDArray[np.float32]:
     return weights
 
 
+def _distinct(values: Column) -> tuple[list[Any], Array]:
+    """Gives the distinct values, with None for a missing one, and the place of each value among them."""
+    try:
+        array = _arrow(values)
+        array = array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        encoded = array.dictionary_encode(null_encoding="encode")
+        return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    except (pa.ArrowException, OverflowError, UnicodeError):  # text mixed with numbers
+        return list(values), np.arange(len(values))
+
+
+def types_of(values: Column) -> NDArray[np.uint8]:
+    """Gives the codes of event types, which may be given by name or as `EventType`."""
+    names, places = _distinct(values)
+    for at, name in enumerate(names):
+        if not isinstance(name, str | int) or name not in _TYPE_CODES:
+            raise InputError(
+                f"the type at position {np.argmax(places == at)} is {repr(name)[:40]}; "
+                f"it must be one of {', '.join(_TYPE_NAMES)}"
+            )
+    return np.array([_TYPE_CODES[name] for name in names], np.uint8).take(places)
+
+
+def _order_hash(order: object) -> int:
+    if isinstance(order, float):  # as pandas holds integers, once one is missing
+        order = None if order != order else int(order) if order.is_integer() else order
+    name = "" if order is None else text_of(order)
+    return xxh3_64_intdigest(name.encode(errors="replace")) | 1 if name and name not in NO_IDS else 0
+
+
+def order_hashes(values: Column) -> NDArray[np.uint64]:
+    """Gives a hash of each order's id, or 0 where it is missing."""
+    orders, places = _distinct(values)
+    return np.fromiter(map(_order_hash, orders), np.uint64, len(orders)).take(places)
+
+
+def revenue_of(values: Column) -> NDArray[np.float64]:
+    """Gives amounts of money, with 0 for a missing one."""
+    try:
+        revenue = np.array(values, np.float64)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("revenue must be numbers") from None
+    if len(bad := np.flatnonzero(np.isinf(revenue) | (revenue < 0))):
+        raise InputError(f"the revenue at position {bad[0]} is {revenue.flat[bad[0]]}: it must be finite and 0 or more")
+    revenue[np.isnan(revenue)] = 0
+    return revenue
+
+
 def refuse_single_value(values: object, what: str) -> None:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list, not the single value {repr(values)[:40]}")
@@ -185,7 +241,16 @@ def _check_length(column: Column, what: str, count: int) -> None:
         raise InputError(f"there are {count} users but {np.size(column)} {what}; each click needs one of each")
 
 
-def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: Column | None) -> list[UserEvents]:
+def _optional(values: Column | None, what: str, count: int, read: Callable[[Column], Array]) -> Array | None:
+    if values is None:
+        return None
+    _check_length(column := read(_sized(values, what)), what, count)
+    return column
+
+
+def clicks_of(
+    users: Column, items: Column, timestamps: Column, weights: Column, types: Column, orders: Column, revenue: Column
+) -> list[UserEvents]:
     """Gives the clicks, all checked, in parts small enough for their copies to stay in the processor's cache."""
     users, items = _sized(users, "users"), _sized(items, "items")
     count, times = len(users), None
@@ -194,17 +259,26 @@ def clicks_of(users: Column, items: Column, timestamps: Column | None, weights: 
         _check_length(times := times_of(timestamps), "timestamps", count)
     if weights is not None:
         _check_length(weights := weights_of(_sized(weights, "weights")), "weights", count)
-    if count <= _FEW and type(users) is type(items) is list:
+    if types is not None:
+        types = _optional(types, "types", count, types_of)
+        orders = _optional(orders, "orders", count, order_hashes)
+        revenue = _optional(revenue, "amounts of revenue", count, revenue_of)
+        weights = _TYPE_WEIGHTS[types] if weights is None else weights
+    elif orders is not None or revenue is not None:
+        raise InputError('orders and revenue need types, such as types=["purchase", ...]')
+    elif count <= _FEW and type(users) is type(items) is list:
         text, offsets = ids_from_list(users + items)
         if _first_unusable(text, offsets) < 0:
             times, weights = _NO_TIMES if times is None else times, _ONES if weights is None else weights
-            return [(text, offsets[: count + 1], text, offsets[count:], times, weights, _CLICKS, _NO_TIMES)]
+            return [
+                (text, offsets[: count + 1], text, offsets[count:], times, weights, *_PLAIN_VIEWS, _CLICKS, _NO_TIMES)
+            ]
+    columns = list(zip((times, weights, types, orders, revenue), _BLANKS, strict=True))
     return [
         (
             *usable_ids(users[start : start + _PART], "user", start),
             *usable_ids(items[start : start + _PART], "item", start),
-            _NO_TIMES if times is None else times[start : start + _PART],
-            _ONES if weights is None else weights[start : start + _PART],
+            *[blank if column is None else column[start : start + _PART] for column, blank in columns],
             _CLICKS,
             _NO_TIMES,
         )
@@ -228,7 +302,13 @@ def columns_of(batch: EventBatch) -> UserEvents:
     users, items, kinds = ids_of(batch.users), ids_of(batch.items), np.asarray(batch.kinds)
     times, weights = np.array(batch.times, np.int64), np.array(batch.weights, np.float32)
     received = np.full(len(times), NO_TIME) if batch.received is None else np.array(batch.received, np.int64)
-    if {len(kinds), len(users.offsets) - 1, len(items.offsets) - 1, len(weights), len(received)} != {len(times)}:
+    details = (
+        np.zeros(len(times), np.uint8) if batch.types is None else types_of(batch.types),
+        np.zeros(len(times), np.uint64) if batch.orders is None else np.array(batch.orders, np.uint64),
+        np.zeros(len(times)) if batch.revenue is None else revenue_of(batch.revenue),
+    )
+    lengths = {len(users.offsets) - 1, len(items.offsets) - 1, *map(len, (kinds, weights, received, *details))}
+    if lengths != {len(times)}:
         raise InputError("the columns of a batch differ in length")
     if len(unknown := np.flatnonzero(((known := kinds.astype(np.uint8)) != kinds) | (known > _LAST_KIND))):
         raise InputError(f"row {unknown[0]} of a batch is of the unknown kind {kinds[unknown[0]]}")
@@ -236,8 +316,8 @@ def columns_of(batch: EventBatch) -> UserEvents:
         raise InputError(
             f"row {row} of a batch needs ids of 1 to {MAX_ID_BYTES} bytes and a weight in (0, {MAX_WEIGHT:g}]"
         )
-    return *users, *items, times, weights, known, received
+    return *users, *items, times, weights, *details, known, received
 
 
 def one_event(kind: Kind, user: Ids, item: Ids, time: int) -> UserEvents:
-    return *user, *item, np.array([time], np.int64), _ONES, np.array([kind], np.uint8), _NO_TIMES
+    return *user, *item, np.array([time], np.int64), _ONES, *_PLAIN_VIEWS, np.array([kind], np.uint8), _NO_TIMES

@@ -127,6 +127,8 @@ class Component(Bundle):
     """A kernel `(m, row)`, called when an item gets its row."""
     on_click: ClassVar[Kernel | None] = None
     """A kernel `(m, s, click)`, called with each `Click` that counts, before it enters the user's history."""
+    on_event: ClassVar[Kernel | None] = None
+    """A kernel `(m, s, event)`, called before that with every `Event` on an item, whether it counts or not."""
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
