@@ -5,15 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_rec.engine.recommender import Recommender
-    from stream_rec.errors import InputError, StreamRecError, UnknownIdError
+    from stream_rec.errors import FilterError, InputError, StreamRecError, UnknownIdError
+    from stream_rec.placements import Placements
     from stream_rec.ranking.answer import Answer, Recommendation
     from stream_rec.snapshot import Snapshot
 
-__all__ = ["Answer", "InputError", "Recommendation", "Recommender", "Snapshot", "StreamRecError", "UnknownIdError"]
+__all__ = [
+    "Answer",
+    "FilterError",
+    "InputError",
+    "Placements",
+    "Recommendation",
+    "Recommender",
+    "Snapshot",
+    "StreamRecError",
+    "UnknownIdError",
+]
 
 _HOMES = {
     "Answer": "ranking.answer",
+    "FilterError": "errors",
     "InputError": "errors",
+    "Placements": "placements",
     "Recommendation": "ranking.answer",
     "Recommender": "engine.recommender",
     "Snapshot": "snapshot",

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stream_rec.errors import InputError
+from stream_rec.settings.queries import LIST_QUERIES
 
 _ANSWERING = ("model.repeats", "model.long_tail", "model.blend")
 _FOLLOWING = (
@@ -21,14 +22,15 @@ _OPENING = ("snapshot.s3", "model.dim", "model.loss", "model.sampler")
 """A model that has other values of the last three is refused."""
 _KEEPING = ("snapshot.keep", "snapshot.keep_hours")
 _PUBLISHING = ("snapshot.publish", "snapshot.s3", "snapshot.lease_seconds", *_KEEPING)
-_SERVING = ("http", "runtime.stuck_seconds", "runtime.stop_seconds")
+_SERVING = ("http", "placements", "runtime.stuck_seconds", "runtime.stop_seconds")
 
 HONOURED = {
-    "demo": ("model", "http", "runtime", "snapshot.every", *_KEEPING),
+    "demo": ("model", "http", "placements", "runtime", "snapshot.every", *_KEEPING),
     "check": ("source",),
-    "run": ("source", "model", "http", "runtime", "snapshot.every", *_PUBLISHING),
+    "run": ("source", "model", "http", "placements", "runtime", "snapshot.every", *_PUBLISHING),
     "serve": ("snapshot.follow_seconds", *_SERVING, *_OPENING, *_ANSWERING),
-    **dict.fromkeys(("recommend", "similar", "trending", "rank"), _OPENING + _ANSWERING),
+    **{query.path: _OPENING + _ANSWERING for query in LIST_QUERIES.values()},
+    "placement": ("placements", *_OPENING, *_ANSWERING),
     "vector": _OPENING,
     "inspect": ("snapshot.s3",),
     "rollback": _PUBLISHING,

@@ -8,16 +8,15 @@ import click
 
 from stream_rec.errors import StreamRecError
 from stream_rec.process.limits import fit_thread_pools
+from stream_rec.settings.queries import LIST_QUERIES
 
 _COMMANDS = {
     "demo": "demo:command",
     "check": "check:command",
     "run": "run:command",
     "serve": "serve:command",
-    "recommend": "queries:recommend",
-    "similar": "queries:similar",
-    "trending": "queries:trending",
-    "rank": "queries:rank",
+    **{query.path: f"queries:{query.name}" for query in LIST_QUERIES.values()},
+    "placement": "queries:placement",
     "vector": "queries:vector",
     "inspect": "inspect:command",
     "rollback": "rollback:command",

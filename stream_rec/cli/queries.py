@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_rec.cli.list_options import list_options
 from stream_rec.cli.options import Handler, json_flag, with_settings
 from stream_rec.process.logs import printable
+from stream_rec.settings.queries import INPUTS, LIST_QUERIES, OPTIONS, PLACEMENT_INPUTS, TITLES, ListQuery
 
 if TYPE_CHECKING:
     from stream_rec.engine.queries import Queries
@@ -16,10 +18,6 @@ if TYPE_CHECKING:
     from stream_rec.settings.root import Settings
 
 Ids = tuple[str, ...]
-
-_user = click.option("--user", metavar="ID", help="Whose history to use.")
-_recent = click.option("--recent", multiple=True, metavar="ITEM", help="An item just clicked. Repeat, oldest first.")
-_k = click.option("-k", default=20, show_default=True, help="How many items.")
 
 
 def _on_snapshot(handler: Handler) -> Handler:
@@ -34,26 +32,23 @@ def _on_snapshot(handler: Handler) -> Handler:
         watcher = Watcher(open_store(state, settings.snapshot.s3))
         opened = watcher.open_newer(lambda stored: overlaid(stored, settings.model))
         assert opened is not None  # a first call raises instead
-        handler(opened.model, **arguments)
+        handler(opened.model, settings, **arguments)
 
     return open_then_handle
 
 
 def _lists_items(ask: Callable[..., "Sequence[Answer]"]) -> Handler:
-    """Adds the filters, and prints the answers."""
+    """Prints the answers."""
 
-    @click.option("--category", "categories", multiple=True, metavar="NAME", help="Only items in one of these.")
-    @click.option("--allow", multiple=True, metavar="ITEM", help="Only these items.")
-    @click.option("--deny", multiple=True, metavar="ITEM", help="Never these items.")
-    @click.option("--include-seen/--exclude-seen", default=None, help="Whether items that the user clicked may appear.")
-    @click.option("--long-tail", type=float, metavar="0..1", help="How far to discount popularity.")
-    @click.option("--titles", is_flag=True, help="Add titles from the catalogue.")
+    @click.option("--titles", is_flag=True, help=TITLES.description)
     @_on_snapshot
     @wraps(ask)
-    def ask_then_print(snapshot: "Queries", as_json: bool, titles: bool, allow: Ids, **arguments: Any) -> None:
+    def ask_then_print(
+        snapshot: "Queries", settings: "Settings", as_json: bool, titles: bool, **arguments: Any
+    ) -> None:
         from stream_rec.http.answers import answers_body, to_json
 
-        body = answers_body(ask(snapshot, allow=allow or None, **arguments), snapshot if titles else None)
+        body = answers_body(ask(snapshot, settings, **arguments), snapshot if titles else None)
         if as_json:
             click.echo(to_json(body if len(body.answers) > 1 else body.answers[0]))
         else:
@@ -72,65 +67,74 @@ def _print(answer: "AnswerBody", heading: str | None) -> None:
     click.echo(f"{'personal' if answer.personal else 'not personal'}, from snapshot {answer.snapshot}", err=True)
 
 
-@click.command()
+def _inputs_and_options(*inputs: str) -> Callable[[Handler], Handler]:
+    return list_options({name: INPUTS[name] for name in inputs} | OPTIONS)
+
+
+def _command_of(query: ListQuery) -> click.Command:
+    @click.command(query.path, help=query.summary)
+    @click.argument("state")
+    @_inputs_and_options(*query.inputs)
+    @_lists_items
+    def ask(snapshot: "Queries", settings: "Settings", options: dict[str, Any]) -> "Sequence[Answer]":
+        return [query.ask(snapshot, options)]
+
+    for option in ask.params:
+        option.required |= option.name == query.required
+    return ask
+
+
+def __getattr__(name: str) -> click.Command:
+    """Gives the command of a list query that has none of its own below."""
+    if name not in LIST_QUERIES:
+        raise AttributeError(name)
+    return _command_of(LIST_QUERIES[name])
+
+
+@click.command(help=LIST_QUERIES["recommend"].summary)
 @click.argument("state")
 @click.option("--user", "users", multiple=True, metavar="ID", help="Whose history to use. Repeat for many users.")
-@_recent
-@_k
+@_inputs_and_options("recent", "k")
 @_lists_items
-def recommend(snapshot: "Queries", users: Ids, recent: Ids, k: int, **filters: Any) -> "Sequence[Answer]":
-    """Items for a user, for recent clicks, or for both."""
+def recommend(snapshot: "Queries", settings: "Settings", users: Ids, options: dict[str, Any]) -> "Sequence[Answer]":
     if len(users) <= 1:
-        return [snapshot.recommend(users[0] if users else None, k, recent=recent, **filters)]
-    if recent:
+        return [snapshot.recommend(users[0] if users else None, **options)]
+    if "recent" in options:
         raise click.UsageError("--recent goes with one --user at most")
-    return snapshot.recommend_many(users, k, **filters)
+    return snapshot.recommend_many(users, **options)
 
 
-@click.command()
-@click.argument("state")
-@click.option("--item", required=True, metavar="ITEM", help="The item to start from.")
-@_k
-@_lists_items
-def similar(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
-    """Items like a given one."""
-    return [snapshot.similar(**arguments)]
-
-
-@click.command()
-@click.argument("state")
-@_user
-@_recent
-@_k
-@_lists_items
-def trending(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
-    """What everyone clicks now."""
-    return [snapshot.trending(**arguments)]
-
-
-@click.command()
+@click.command(help=LIST_QUERIES["rank"].summary)
 @click.argument("state")
 @click.argument("candidates", nargs=-1, required=True)
-@_user
-@_recent
-@click.option("-k", type=int, help="How many items.  [default: all]")
+@_inputs_and_options("user", "recent", "k")
 @_lists_items
-def rank(snapshot: "Queries", **arguments: Any) -> "Sequence[Answer]":
-    """Put your own CANDIDATES in order for a user."""
-    return [snapshot.rank(**arguments)]
+def rank(snapshot: "Queries", settings: "Settings", candidates: Ids, options: dict[str, Any]) -> "Sequence[Answer]":
+    return [snapshot.rank(candidates, **options)]
+
+
+@click.command()
+@click.argument("state")
+@click.argument("name")
+@list_options(PLACEMENT_INPUTS)
+@_lists_items
+def placement(snapshot: "Queries", settings: "Settings", name: str, options: dict[str, Any]) -> "Sequence[Answer]":
+    """The list of [placements.NAME] in the settings."""
+    from stream_rec.placements import Placements
+
+    return [Placements(settings.placements).answer(snapshot, name, **options)]
 
 
 @click.command()
 @click.argument("state")
 @click.option("--item", metavar="ITEM", help="The item whose vector to print.")
-@_user
-@_recent
+@list_options({name: INPUTS[name] for name in ("user", "recent")})
 @_on_snapshot
-def vector(snapshot: "Queries", item: str | None, user: str | None, recent: Ids, as_json: bool) -> None:
+def vector(snapshot: "Queries", settings: "Settings", item: str | None, options: dict[str, Any], as_json: bool) -> None:
     """The vector of an item or a user, in the space of the index."""
     from stream_rec.http.answers import VectorBody, to_json
 
-    if (item is None) == (user is None and not recent):
+    if (item is None) == (not options):
         raise click.UsageError("give either --item, or --user and --recent")
-    numbers = (snapshot.user_vector(user, recent=recent) if item is None else snapshot.item_vector(item)).tolist()
+    numbers = (snapshot.user_vector(**options) if item is None else snapshot.item_vector(item)).tolist()
     click.echo(to_json(VectorBody(numbers)) if as_json else " ".join(f"{number:.7g}" for number in numbers))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.ranker import NO_ROWS, Query, Ranker
 from stream_rec.retrieval.query import MAX_LIST
 from stream_rec.retrieval.vectors import item_vectors, query_vectors
+from stream_rec.settings.queries import OPTIONS, Options
 from stream_rec.store.component import NONE
 
 MAX_K = 1000
@@ -27,18 +28,6 @@ SIMILAR_LONG_TAIL = 0.5
 _WORK_AT_ONCE = 2560
 """Users times k. A long call lets training and other queries in between."""
 _NOBODY = [""]
-
-
-class Filters(TypedDict, total=False):
-    categories: Iterable[Id]
-    """Only items in at least one of these."""
-    allow: Iterable[Id] | None
-    """Only these items."""
-    deny: Iterable[Id]
-    include_seen: bool | None
-    """By default, the `repeats` setting."""
-    long_tail: float | None
-    """By default, the setting of that name."""
 
 
 class Queries(ABC):
@@ -51,13 +40,13 @@ class Queries(ABC):
         return self._ranker().lock
 
     def recommend(
-        self, user: Id | None = None, k: int = 20, *, recent: Iterable[Id] = (), **filters: Unpack[Filters]
+        self, user: Id | None = None, k: int = 20, *, recent: Iterable[Id] = (), **filters: Unpack[Options]
     ) -> Answer:
         """Recommends for a user, recent clicks (oldest first) or both. With no known click, lists what is trending."""
         ranker = self._ranker()
         return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters))
 
-    def recommend_many(self, users: Iterable[Id], k: int = 20, **filters: Unpack[Filters]) -> list[Answer]:
+    def recommend_many(self, users: Iterable[Id], k: int = 20, **filters: Unpack[Options]) -> list[Answer]:
         ranker, users = self._ranker(), _checked_list("users", users, MAX_USERS)
         query, answers = _query(ranker, _checked_k(k), (), filters), []
         step = max(1, _WORK_AT_ONCE // (k + len(query.allow or ()) // 4))
@@ -66,16 +55,16 @@ class Queries(ABC):
                 answers += ranker.answer(users[start : start + step], query)
         return answers
 
-    def similar(self, item: Id, k: int = 20, **filters: Unpack[Filters]) -> Answer:
+    def similar(self, item: Id, k: int = 20, *, user: Id | None = None, **filters: Unpack[Options]) -> Answer:
         """Lists items that go with this one. For an unknown item, what is trending."""
         ranker = self._ranker()
         query = _query(ranker, _checked_k(k), [item], filters)._replace(include_seen=False)
         if filters.get("long_tail") is None and _knows_item(ranker, item):
             query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
-        return _ask(ranker, None, query)
+        return _ask(ranker, user, query)
 
     def trending(
-        self, k: int = 20, *, user: Id | None = None, recent: Iterable[Id] = (), **filters: Unpack[Filters]
+        self, k: int = 20, *, user: Id | None = None, recent: Iterable[Id] = (), **filters: Unpack[Options]
     ) -> Answer:
         """Lists what is trending: the same for everyone, less what `user` and `recent` have seen."""
         ranker = self._ranker()
@@ -88,7 +77,7 @@ class Queries(ABC):
         k: int | None = None,
         *,
         recent: Iterable[Id] = (),
-        **filters: Unpack[Filters],
+        **filters: Unpack[Options],
     ) -> Answer:
         """Orders the caller's items, with the unknown and then the unavailable last. Seen ones stay by default."""
         ranker, names = self._ranker(), list(dict.fromkeys(map(text_of, _checked_list("candidates", candidates))))
@@ -206,12 +195,12 @@ def _checked_list(name: str, values: Iterable[Id], limit: int = MAX_LIST) -> Seq
     return checked
 
 
-def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Filters) -> Query:
+def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Query:
     settings, recent = ranker.settings, _checked_list("recent", recent)
     if not filters:
         return Query(k, recent, True, (), None, (), settings.repeats, settings.long_tail)
-    if unknown := filters.keys() - Filters.__annotations__.keys():
-        raise InputError(f"there is no filter {min(unknown)!r}; there are {', '.join(Filters.__annotations__)}")
+    if unknown := filters.keys() - OPTIONS.keys():
+        raise InputError(f"there is no filter {min(unknown)!r}; there are {', '.join(OPTIONS)}")
     allow, include_seen, long_tail = filters.get("allow"), filters.get("include_seen"), filters.get("long_tail")
     if long_tail is not None and not (isinstance(long_tail, Real) and 0 <= long_tail <= 1):
         raise InputError(f"long_tail must be from 0 to 1, not {long_tail!r}")

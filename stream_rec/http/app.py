@@ -1,7 +1,7 @@
 """The routes of the query port."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 from starlette.applications import Starlette
@@ -19,10 +19,12 @@ from stream_rec.http.errors import HttpError
 from stream_rec.http.limits import MAX_ARRIVING_BYTES
 from stream_rec.http.openapi import openapi
 from stream_rec.http.parsing import Parser
+from stream_rec.http.placements import PlacementCall, PlacementRequest, placements_body
 from stream_rec.http.routes import API_QUERIES
 from stream_rec.metrics import Metrics
 from stream_rec.metrics.history import PLOTTED_SECONDS, MetricsHistory, Window
 from stream_rec.metrics.verdicts import judge
+from stream_rec.placements import Placements
 
 _PAGE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
@@ -32,7 +34,12 @@ _PAGE_HEADERS = {
 
 
 def query_app(
-    queries: QueriesGetter, metrics: Metrics, history: MetricsHistory, guard: Guard, admission: Admission
+    queries: QueriesGetter,
+    metrics: Metrics,
+    history: MetricsHistory,
+    guard: Guard,
+    admission: Admission,
+    placements: Placements,
 ) -> Starlette:
     def document(path: str, media_type: str, content: Callable[[], bytes]) -> Route:
         async def respond(request: Request) -> Response:
@@ -55,7 +62,11 @@ def query_app(
         )
         for query in API_QUERIES
     ]
+    traffic, with_name = metrics.traffic["placements"], partial(PlacementCall.of, placements)
+    placement = Endpoint(Parser(PlacementRequest, bodies), queries, guard, admission, traffic, with_name)
     routes += [
+        Route(f"/v1/{PlacementRequest.name}", placement, methods=["GET", "POST"]),
+        document("/v1/placements", "application/json", lambda: to_json(placements_body(placements))),
         document("/openapi.json", "application/json", cache(lambda: to_json(openapi()))),
         document("/status.json", "application/json", status),
         document("/", "text/html", (page / "index.html").read_bytes),

@@ -9,12 +9,13 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from stream_rec.errors import InputError, StreamRecError, UnknownIdError
+from stream_rec.errors import FilterError, InputError, StreamRecError, UnknownIdError
 from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
 from stream_rec.http.answers import AnswerBody, AnswersBody, to_json
 from stream_rec.http.errors import HttpError, unavailable
 from stream_rec.http.parsing import Parser
+from stream_rec.http.routes import ApiQuery
 from stream_rec.metrics.traffic import QueryTraffic
 
 if TYPE_CHECKING:
@@ -38,7 +39,10 @@ class Endpoint:
         guard: Guard,
         admission: Admission,
         traffic: QueryTraffic,
+        with_path: Callable[[ApiQuery, Scope], ApiQuery] | None = None,
     ) -> None:
+        """`with_path` completes a query whose path holds a parameter."""
+        self._with_path = with_path
         self._parser = parser
         self._queries = queries
         self._guard = guard
@@ -53,6 +57,8 @@ class Endpoint:
                 query = await self._parser.from_body(Request(scope, receive))
             else:
                 query = self._parser.from_query_string(scope["query_string"])
+            if self._with_path is not None:
+                query = self._with_path(query, scope)
             queries = self._queries()
             if queries is None:
                 raise unavailable("not ready: no model is loaded yet")
@@ -87,7 +93,10 @@ def _as_http_error(error: Exception) -> HttpError:
     if isinstance(error, HttpError):
         return error
     if isinstance(error, InputError):
-        return HttpError(400, str(error))
+        refusal = HttpError(400, str(error))
+        if isinstance(error, FilterError):
+            refusal.body.parameter, refusal.body.position = error.parameter, error.position
+        return refusal
     if isinstance(error, UnknownIdError):
         return HttpError(404, str(error))
     if isinstance(error, StreamRecError):

@@ -1,8 +1,9 @@
 """Errors as JSON."""
 
 from collections.abc import Mapping
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from starlette.responses import Response
 
 from stream_rec.http.answers import to_json
@@ -10,6 +11,8 @@ from stream_rec.http.answers import to_json
 
 class ErrorBody(Struct):
     error: str
+    parameter: Annotated[str, Meta(description="For a fault in an expression: the parameter.")] | UnsetType = UNSET
+    position: Annotated[int, Meta(description="And its place in the text, in characters from 0.")] | UnsetType = UNSET
 
 
 class HttpError(Exception):
@@ -19,9 +22,10 @@ class HttpError(Exception):
         super().__init__(reason)
         self.status = status
         self.headers = headers
+        self.body = ErrorBody(reason)
 
     def response(self) -> Response:
-        return Response(to_json(ErrorBody(str(self))), self.status, self.headers, "application/json")
+        return Response(to_json(self.body), self.status, self.headers, "application/json")
 
 
 def unavailable(reason: str) -> HttpError:

@@ -15,24 +15,49 @@ from stream_rec.http.routes import ApiQuery
 _QUOTED_CHARACTERS = 200
 
 
-def _is_list(kind: msgspec.inspect.Type) -> bool:
+def _is_a(wanted: type, kind: msgspec.inspect.Type) -> bool:
     if isinstance(kind, msgspec.inspect.Metadata):
-        return _is_list(kind.type)
+        return _is_a(wanted, kind.type)
     if isinstance(kind, msgspec.inspect.UnionType):
-        return any(map(_is_list, kind.types))
-    return isinstance(kind, msgspec.inspect.VarTupleType)
+        return any(_is_a(wanted, each) for each in kind.types)
+    return isinstance(kind, wanted)
+
+
+def _fields_that_are(wanted: type, query: type[ApiQuery]) -> set[str]:
+    fields = msgspec.structs.fields(query)
+    return {field.name for field in fields if _is_a(wanted, msgspec.inspect.type_info(field.type))}
+
+
+def table_fields(query: type[ApiQuery]) -> set[str]:
+    return _fields_that_are(msgspec.inspect.DictType, query)
+
+
+def _put(table: dict[str, Any], key: str, value: Any) -> None:
+    """Makes a list of the values of a key that is repeated."""
+    if key not in table:
+        table[key] = value
+    elif isinstance(table[key], list):
+        table[key].append(value)
+    else:
+        table[key] = [table[key], value]
+
+
+def _json_object(name: str, text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError(f"`{name}` must be a JSON object, or be written as {name}[KEY]=VALUE") from None
 
 
 class Parser:
     def __init__(self, query: type[ApiQuery], bodies: ByteBudget) -> None:
         self._query = query
         self._decoder = msgspec.json.Decoder(query)
-        fields = msgspec.structs.fields(query)
-        self._lists = {field.name for field in fields if _is_list(msgspec.inspect.type_info(field.type))}
+        self._lists, self._tables = _fields_that_are(msgspec.inspect.VarTupleType, query), table_fields(query)
         self._bodies = bodies
 
     def from_query_string(self, query_string: bytes) -> ApiQuery:
-        """A list is a repeated parameter. Ids are opaque, so a comma separates nothing."""
+        """A list is a repeated parameter, and a table is JSON or `name[key]=value`. A comma separates nothing."""
         if len(query_string) > MAX_QUERY_STRING_BYTES:
             raise HttpError(414, f"the query string is over {MAX_QUERY_STRING_BYTES} bytes; POST it as JSON instead")
         fields: dict[str, Any] = {}
@@ -40,10 +65,12 @@ class Parser:
             for name, value in parse_qsl(query_string.decode(), keep_blank_values=True, errors="strict"):
                 if name in self._lists:
                     fields.setdefault(name, []).append(value)
+                elif name.endswith("]") and (table := name.partition("[")[0]) in self._tables:
+                    _put(fields.setdefault(table, {}), name[len(table) + 1 : -1], value)
                 elif name in fields:
                     raise ValueError(f"`{name}` is given twice")
                 else:
-                    fields[name] = value
+                    fields[name] = _json_object(name, value) if name in self._tables else value
             return msgspec.convert(fields, self._query, strict=False)
         except (ValueError, msgspec.ValidationError) as error:
             raise self._bad_request(error) from None

@@ -1,20 +1,21 @@
 """The queries of the API. Each class is a route: its fields are the parameters, and OpenAPI follows from them."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, defstruct
+from msgspec.structs import asdict
 
 from stream_rec.errors import InputError
 from stream_rec.http.answers import AnswerBody, AnswersBody, VectorBody, answer_body, answers_body
 from stream_rec.http.limits import MAX_BATCH_ITEMS, MAX_BATCH_USERS
+from stream_rec.settings.queries import INPUTS, LIST_QUERIES, OPTIONS, RECOMMEND_MANY, TITLES, Id, ListQuery, Parameter
 
 if TYPE_CHECKING:
     from stream_rec.engine.queries import Queries
 
-Id = str | int
-User = Annotated[Id | None, Meta(description="Whose history to use.")]
-Recent = Annotated[tuple[Id, ...], Meta(description="Items just clicked, oldest first; added to the user's history.")]
-K = Annotated[int, Meta(description="How many items to give.")]
+User = Annotated[Id | None, Meta(description=INPUTS["user"].description)]
+Recent = Annotated[tuple[Id, ...], Meta(description=INPUTS["recent"].description)]
 
 
 class ApiQuery(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
@@ -28,101 +29,57 @@ class ApiQuery(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
         raise NotImplementedError
 
 
-class ListQuery(ApiQuery, kw_only=True):
+class ListRequest(ApiQuery, kw_only=True):
     body: ClassVar[type[Struct]] = AnswerBody
+    query: ClassVar[ListQuery]
 
-    categories: Annotated[tuple[Id, ...], Meta(description="Only items in at least one of these.")] = ()
-    allow: Annotated[tuple[Id, ...] | None, Meta(description="Only these items.")] = None
-    deny: Annotated[tuple[Id, ...], Meta(description="Never these items.")] = ()
-    include_seen: Annotated[bool | None, Meta(description="Whether to keep items that the user has clicked.")] = None
-    long_tail: Annotated[float | None, Meta(description="From 0 to 1: how far to discount popularity.")] = None
-    titles: Annotated[bool, Meta(description="Add each item's title from the catalogue.")] = False
+    titles: Annotated[bool, Meta(description=TITLES.description)] = False
 
-    def filters(self) -> dict[str, Any]:
-        return {
-            "categories": self.categories,
-            "allow": self.allow,
-            "deny": self.deny,
-            "include_seen": self.include_seen,
-            "long_tail": self.long_tail,
-        }
+    def arguments(self) -> dict[str, Any]:
+        """Gives the parameters that were sent, as the library takes them."""
+        return {name: value for name, value in asdict(self).items() if value is not None and name != "titles"}
 
-    def titles_from(self, queries: "Queries") -> "Queries | None":
-        return queries if self.titles else None
+    def run(self, queries: "Queries") -> Struct:
+        return answer_body(self.query.ask(queries, self.arguments()), queries if self.titles else None)
 
 
-class Recommend(ListQuery, kw_only=True):
-    """Items for a user, for a list of recent clicks, or for both. An unknown user gets what is trending."""
-
-    name = "recommend"
-    for_users = True
-
-    user: User = None
-    recent: Recent = ()
-    k: K = 20
-
-    def run(self, queries: "Queries") -> AnswerBody:
-        answer = queries.recommend(self.user, self.k, recent=self.recent, **self.filters())
-        return answer_body(answer, self.titles_from(queries))
-
-
-class RecommendMany(ListQuery, kw_only=True):
-    """Items for each of many users."""
-
-    name = "recommend-many"
+class BatchRequest(ListRequest, kw_only=True):
     body = AnswersBody
-    for_users = True
     is_batch = True
 
-    users: Annotated[tuple[Id, ...], Meta(max_length=MAX_BATCH_USERS, description="Each gets an answer.")]
-    k: K = 20
-
-    def run(self, queries: "Queries") -> AnswersBody:
-        if len(self.users) * self.k > MAX_BATCH_ITEMS:
+    def run(self, queries: "Queries") -> Struct:
+        arguments = self.arguments()
+        if (users := len(arguments["users"])) > MAX_BATCH_USERS:
+            raise InputError(f"users may have {MAX_BATCH_USERS} entries at most; split the call")
+        if users * arguments.get("k", 20) > MAX_BATCH_ITEMS:
             raise InputError(f"users times k may be {MAX_BATCH_ITEMS} at most; split the call")
-        return answers_body(queries.recommend_many(self.users, self.k, **self.filters()), self.titles_from(queries))
+        return answers_body(self.query.ask(queries, arguments), queries if self.titles else None)
 
 
-class Similar(ListQuery, kw_only=True):
-    """Items like this one."""
-
-    name = "similar"
-
-    item: Annotated[Id, Meta(description="The item to start from.")]
-    k: K = 20
-
-    def run(self, queries: "Queries") -> AnswerBody:
-        return answer_body(queries.similar(self.item, self.k, **self.filters()), self.titles_from(queries))
-
-
-class Trending(ListQuery, kw_only=True):
-    """What everyone clicks now, without what the user has seen."""
-
-    name = "trending"
-
-    user: User = None
-    recent: Recent = ()
-    k: K = 20
-
-    def run(self, queries: "Queries") -> AnswerBody:
-        answer = queries.trending(self.k, user=self.user, recent=self.recent, **self.filters())
-        return answer_body(answer, self.titles_from(queries))
+def request_type(
+    title: str,
+    parameters: Mapping[str, Parameter],
+    required: str | None,
+    base: type[ListRequest] = ListRequest,
+    **attributes: Any,
+) -> type[ApiQuery]:
+    """Makes a route's class. A parameter that is not sent is None."""
+    fields: list[Any] = [
+        (name, Annotated[each.kind, Meta(description=each.description)])
+        if name == required
+        else (name, Annotated[each.kind | None, Meta(description=each.description)], None)
+        for name, each in parameters.items()
+    ]
+    made: Any = defstruct(title, fields, bases=(base,), namespace=attributes, kw_only=True)
+    return made  # type: ignore[no-any-return]
 
 
-class Rank(ListQuery, kw_only=True):
-    """Your own candidates, best first for a user."""
-
-    name = "rank"
-    for_users = True
-
-    candidates: Annotated[tuple[Id, ...], Meta(description="The items to put in order.")]
-    user: User = None
-    recent: Recent = ()
-    k: Annotated[int | None, Meta(description="How many items to give. Default: all.")] = None
-
-    def run(self, queries: "Queries") -> AnswerBody:
-        answer = queries.rank(self.candidates, self.user, self.k, recent=self.recent, **self.filters())
-        return answer_body(answer, self.titles_from(queries))
+def _route_of(query: ListQuery, base: type[ListRequest] = ListRequest) -> type[ApiQuery]:
+    parameters = {name: INPUTS[name] for name in query.inputs} | OPTIONS
+    attributes: dict[str, Any] = {"__doc__": query.summary, "name": query.path, "for_users": query.for_users}
+    return request_type(
+        query.name.title().replace("_", ""), parameters, query.required, base, query=query, **attributes
+    )
 
 
 class ItemVector(ApiQuery, kw_only=True):
@@ -150,4 +107,9 @@ class UserVector(ApiQuery, kw_only=True):
         return VectorBody(queries.user_vector(self.user, recent=self.recent).tolist())
 
 
-API_QUERIES: tuple[type[ApiQuery], ...] = (Recommend, RecommendMany, Similar, Trending, Rank, ItemVector, UserVector)
+API_QUERIES: tuple[type[ApiQuery], ...] = (
+    *map(_route_of, LIST_QUERIES.values()),
+    _route_of(RECOMMEND_MANY, BatchRequest),
+    ItemVector,
+    UserVector,
+)

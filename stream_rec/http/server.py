@@ -12,6 +12,7 @@ from stream_rec.http.port import Port, bind
 from stream_rec.http.probes import Health, metrics_app
 from stream_rec.metrics import Metrics
 from stream_rec.metrics.history import STEP_SECONDS, MetricsHistory
+from stream_rec.placements import Placements
 from stream_rec.settings.http import HttpSettings
 
 STUCK_SECONDS = 120
@@ -20,7 +21,14 @@ STUCK_SECONDS = 120
 class HttpServer:
     """Listens from the moment it is made. Raises InputError if an address is taken, or is public with no token."""
 
-    def __init__(self, queries: QueriesGetter, metrics: Metrics, health: Health, settings: HttpSettings) -> None:
+    def __init__(
+        self,
+        queries: QueriesGetter,
+        metrics: Metrics,
+        health: Health,
+        settings: HttpSettings,
+        placements: Placements | None = None,
+    ) -> None:
         with ExitStack() as sockets:
             query_socket = sockets.enter_context(bind(settings.listen, "--listen"))
             guard = guard_for(settings, query_socket.getsockname()[0])
@@ -29,7 +37,8 @@ class HttpServer:
         self._history = MetricsHistory(metrics)
         self._admission = Admission(settings.max_wait_ms / 1000)
         self._closed = threading.Event()
-        self._queries = Port("http", query_socket, query_app(queries, metrics, self._history, guard, self._admission))
+        app = query_app(queries, metrics, self._history, guard, self._admission, placements or Placements())
+        self._queries = Port("http", query_socket, app)
         self._metrics = Port("metrics", metrics_socket, metrics_app(metrics, health, self._why_not_serving))
         threading.Thread(target=self._keep_history, name="history", daemon=True).start()
 

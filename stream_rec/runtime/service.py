@@ -9,6 +9,8 @@ from stream_rec.engine.recommender import Recommender
 from stream_rec.http import HttpServer, serve
 from stream_rec.kernels.cached import NotCachedError, cached_only
 from stream_rec.metrics import Metrics
+from stream_rec.placements import Placements
+from stream_rec.runtime.reloading import Reloader
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.root import Settings
 
@@ -21,6 +23,7 @@ class Service(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.placements = Placements(settings.placements)
         self.metrics = Metrics()
         self.workers = Workers(settings.runtime.stuck_seconds)
         self.ready = self.workers.ready
@@ -39,7 +42,10 @@ class Service(ABC):
         """The model for the next query, if there is one yet."""
 
     def _listen(self) -> HttpServer:
-        self.servers = serve(self._answering, self.metrics, self.workers, self.settings.http)
+        self.servers = serve(self._answering, self.metrics, self.workers, self.settings.http, self.placements)
+        if (origin := self.settings.origin) is not None:
+            reloader = Reloader(origin, self.placements, self._answering)
+            self.workers.start("settings", lambda: reloader.run(self.workers))
         addresses = {"listen": self.servers.address, "metrics_listen": self.servers.metrics_address}
         logger.info("queries on http://%s, metrics on http://%s", *addresses.values(), extra=addresses)
         return self.servers

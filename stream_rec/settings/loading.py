@@ -16,7 +16,8 @@ from pydantic_settings import BaseSettings, EnvSettingsSource
 from stream_rec.errors import InputError
 from stream_rec.settings.declarations import declarations
 from stream_rec.settings.model import ModelSettings
-from stream_rec.settings.root import Settings
+from stream_rec.settings.placements import PlacementSettings
+from stream_rec.settings.root import Origin, Settings
 from stream_rec.settings.text import parse_value
 
 PREFIX = "STREAM_REC_"
@@ -35,35 +36,45 @@ class _Variables(EnvSettingsSource):
         return parse_value(value)
 
 
-def load_settings(config_file: Path | None = None, overrides: Mapping[str, object] | None = None) -> Settings:
-    """`overrides` has dotted keys, such as {"model.dim": 32}. Raises InputError with a one-line message."""
-    tree = _merged(_from_file(config_file), _from_environment())
+def load_settings(
+    config_file: Path | None = None, overrides: Mapping[str, object] | None = None, content: bytes | None = None
+) -> Settings:
+    """`overrides` has dotted keys, such as {"model.dim": 32}. Raises InputError with a one-line message.
+
+    `content` is the file's, if it has been read already.
+    """
+    tree = _merged(_from_file(config_file, content), _from_environment())
     for key, value in (overrides or {}).items():
         for name in reversed(key.split(".")[1:]):
             value = {name: value}
         tree = _merged(tree, {key.split(".")[0]: value})
-    return _validated(tree)
+    settings = validated(tree)
+    if config_file is not None and config_file.is_file():  # a pipe cannot be read twice
+        settings._origin = Origin(config_file.absolute(), overrides)
+    return settings
 
 
 def overlaid(stored: Mapping[str, Any], given: ModelSettings) -> ModelSettings:
     """A stored model's settings, except for those that the user has set."""
-    return _validated({"model": {**stored, **given.model_dump(exclude_unset=True)}}).model
+    return validated({"model": {**stored, **given.model_dump(exclude_unset=True)}}).model
 
 
 def variable_name(key: str) -> str:
     return PREFIX + key.upper().replace(".", "__")
 
 
-def _validated(tree: dict[str, Any]) -> Settings:
+def validated(tree: dict[str, Any]) -> Settings:
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
         raise InputError(_explained(error.errors()[0])) from None
 
 
-def _from_file(path: Path | None) -> dict[str, Any]:
+def _from_file(path: Path | None, content: bytes | None) -> dict[str, Any]:
+    if path is None:
+        return {}
     try:
-        return {} if path is None else tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads((path.read_bytes() if content is None else content).decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"cannot read the settings file {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
@@ -105,6 +116,9 @@ def _unknown_variable(variable: str) -> str:
 
 def _nearest_key(key: str) -> str | None:
     keys = [declared for declared, _ in declarations(Settings)]
+    if key.startswith("placements."):
+        table, _, name = key.rpartition(".")
+        return next((f"{table}.{near}" for near in get_close_matches(name, PlacementSettings.model_fields)), None)
     misplaced = [declared for declared in keys if declared.rpartition(".")[2] == key.rpartition(".")[2]]
     return next(iter(misplaced or get_close_matches(key, keys, n=1)), None)
 

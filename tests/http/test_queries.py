@@ -126,7 +126,7 @@ def test_a_list_is_taken_up_to_its_limit_and_no_further(client, query, name, lim
 
 def test_openapi_lists_every_query_with_its_required_parameters(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert set(paths) == {f"/v1/{query.name}" for query in API_QUERIES}
+    assert set(paths) == {f"/v1/{query.name}" for query in API_QUERIES} | {"/v1/placements", "/v1/placements/{name}"}
     assert [each["name"] for each in paths["/v1/similar"]["get"]["parameters"] if each["required"]] == ["item"]
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from stream_rec import Recommender
-from stream_rec.engine.queries import Filters
+from stream_rec.settings.queries import OPTIONS
 from tests.support.states import trainer
 
 PAGE = (Path(__file__).parents[2] / "docs" / "library.md").read_text()
@@ -22,4 +22,4 @@ def test_the_examples_run(tmp_path, monkeypatch, capsys):
 def test_every_method_and_filter_is_on_the_page():
     methods = {name for name in dir(Recommender) if not name.startswith("_")} - FOR_THE_SIDECAR
     assert [name for name in methods if f"{name}(" not in PAGE] == []
-    assert [name for name in Filters.__annotations__ if f"| `{name}` |" not in PAGE] == []
+    assert [name for name in OPTIONS if f"| `{name}` |" not in PAGE] == []

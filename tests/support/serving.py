@@ -40,10 +40,11 @@ def small_model():
 
 
 @contextmanager
-def serving(queries, metrics=None, health=None, **settings):
+def serving(queries, metrics=None, health=None, placements=None, **settings):
     """`queries` gives the model."""
     addresses = {"listen": "127.0.0.1:0", "metrics_listen": "127.0.0.1:0"}
-    with serve(queries, metrics or Metrics(), health or Condition(), HttpSettings(**addresses | settings)) as server:
+    http = HttpSettings(**addresses | settings)
+    with serve(queries, metrics or Metrics(), health or Condition(), http, placements) as server:
         yield server
 
 

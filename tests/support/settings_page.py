@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from stream_rec.settings.declarations import declarations, section_of
+from stream_rec.settings.declarations import ANY_NAME, declarations, section_of
 from stream_rec.settings.root import Settings
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "settings.md"
@@ -27,6 +27,7 @@ def page() -> str:
                 f"| `{name}.NAME` | | {field.description} The keys are those of `[{seen[section]}]`. |\n"
             )
         else:
+            key += f".{ANY_NAME}" if get_origin(field.annotation) is dict else ""
             tables[key], headings[key], seen[section] = [], field.description, key
     parts = [PAGE.read_text().partition(MARKER)[0], MARKER]
     for table, rows in tables.items():

@@ -95,7 +95,7 @@ volumeMounts:
 {{- end }}
 {{- end -}}
 
-{{/* Restarts the pod when its settings change. */}}
+{{/* Restarts the pod when its settings change. It reloads placements itself. */}}
 {{- define "stream-rec.podAnnotations" -}}
-stream-rec/settings: {{ toJson .Values.settings | sha256sum | quote }}
+stream-rec/settings: {{ toJson (omit .Values.settings "placements") | sha256sum | quote }}
 {{- end -}}
