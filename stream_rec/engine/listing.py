@@ -1,8 +1,8 @@
 """The loop over the events that are about the catalogue: listings and removals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,7 +14,8 @@ from stream_rec.engine import maintenance
 from stream_rec.engine.ingest import DESCRIBE, item_row
 from stream_rec.errors import InputError
 from stream_rec.events import MAX_ID_BYTES, EventBatch, Listing
-from stream_rec.events.columns import Ids, ids_of
+from stream_rec.events.attributes import attributes_of
+from stream_rec.events.columns import Id, Ids, ids_of, text_of
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import lean_kernel, routine
 from stream_rec.signals.hot import note_listed
@@ -25,6 +26,8 @@ from stream_rec.store.model import Model
 
 _read_listing = msgspec.json.Decoder(Listing).decode
 _STATUS, _KEEPS_TITLE, _KEEPS_CATEGORIES = _FLAGS = range(3)
+_SAME_STATUS = 255
+_STATUSES = {True: AVAILABLE, False: UNAVAILABLE, None: _SAME_STATUS}
 
 
 class PackedListings(NamedTuple):
@@ -44,7 +47,7 @@ class PackedListings(NamedTuple):
             names.append(listing.title or "")
             names += listing.categories or ()
             counts.append(1 + len(listing.categories or ()))
-            flags += AVAILABLE if listing.available else UNAVAILABLE, listing.title is None, listing.categories is None
+            flags += _STATUSES[listing.available], listing.title is None, listing.categories is None
         if max(counts) > 1 + MAX_CATEGORIES:
             raise InputError(f"an item may have {MAX_CATEGORIES} categories at most")
         texts, firsts = ids_of(names), np.array([*accumulate(counts)], np.int64)
@@ -55,6 +58,35 @@ class PackedListings(NamedTuple):
                 raise InputError(f"a title may have {MAX_TITLE} bytes at most, and a category {MAX_ID_BYTES}")
         described, flag_rows = kinds == DESCRIBE, np.array(flags, np.uint8).reshape(-1, len(_FLAGS))
         return PackedListings(texts, firsts, flag_rows, described.cumsum() * described)
+
+
+def listing_of(
+    title: str | None,
+    categories: Iterable[Id] | None,
+    available: bool | None,
+    attributes: Mapping[str, Any] | None,
+    partial: bool,
+    description: str | None,
+    vector: Iterable[float] | None,
+) -> Listing:
+    """Checks and converts the arguments of `describe` or `update`."""
+    for name, text in (("title", title), ("description", description)):
+        if not (isinstance(text, str) or (partial and text is None)):
+            raise InputError(f"a {name} must be text, not {type(text).__name__}")
+    names = categories if isinstance(categories, Iterable) and not isinstance(categories, str) else [categories]
+    try:
+        numbers = None if vector is None else tuple(map(float, vector))
+    except (TypeError, ValueError):
+        raise InputError("a vector must be a list of numbers") from None
+    return Listing(
+        title,
+        None if partial and categories is None else tuple(map(text_of, names)),
+        None if available is None else bool(available),
+        attributes_of(attributes),
+        partial,
+        description,
+        numbers,
+    )
 
 
 def read_listings(batch: EventBatch) -> list[Listing]:
@@ -72,6 +104,9 @@ def read_listings(batch: EventBatch) -> list[Listing]:
 def _list_item(m: Model, name: Text, listings: PackedListings, number: int) -> None:
     row, flags = item_row(m, name), listings.flags[number]
     item, status = m.items.rows[row], flags[_STATUS]
+    if status == _SAME_STATUS:  # a title or categories list a removed item again, and a new price does not
+        relisted = item.status == REMOVED and not (flags[_KEEPS_TITLE] and flags[_KEEPS_CATEGORIES])
+        status = AVAILABLE if relisted else item.status
     if status == AVAILABLE and (item.status != AVAILABLE or not is_clicked(item)):
         note_listed(m.hot.state, row)
     had_categories = item.has_categories

@@ -1,7 +1,7 @@
 """The live model: it learns events and answers queries, from any threads."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from datetime import datetime
 from itertools import pairwise
@@ -14,7 +14,7 @@ from stream_rec.catalogue.listings import needs_compaction
 from stream_rec.embeddings.workers import TrainingThreads
 from stream_rec.engine import ingest
 from stream_rec.engine.components import QUERY_SCRATCH, TRAINING_SCRATCH, build_model
-from stream_rec.engine.listing import PackedListings, apply_listings, read_listings
+from stream_rec.engine.listing import PackedListings, apply_listings, listing_of, read_listings
 from stream_rec.engine.maintenance import Maintenance
 from stream_rec.engine.queries import Queries
 from stream_rec.engine.state import ModelState
@@ -30,7 +30,6 @@ from stream_rec.events.columns import (
     columns_of,
     ids_of,
     one_event,
-    text_of,
     time_of,
     usable_ids,
 )
@@ -179,12 +178,34 @@ class Recommender(Queries):
         pair = usable_ids([user], "user"), usable_ids([anonymous], "anonymous id")
         self._apply_user_events(one_event(Kind.MERGE, *pair, time_of(timestamp)), 0, 1)
 
-    def describe(self, item: Id, title: str = "", categories: Iterable[Id] = (), available: bool = True) -> None:
+    def describe(
+        self,
+        item: Id,
+        title: str = "",
+        categories: Iterable[Id] = (),
+        available: bool = True,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        description: str = "",
+        vector: Iterable[float] = (),
+    ) -> None:
         """Replaces all that the catalogue says of the item."""
-        if not isinstance(title, str):
-            raise InputError(f"a title must be text, not {type(title).__name__}")
-        names = categories if isinstance(categories, Iterable) and not isinstance(categories, str) else [categories]
-        listing = Listing(title, tuple(map(text_of, names)), bool(available))
+        listing = listing_of(title, categories, bool(available), attributes, False, description, vector)
+        self._list_one(Kind.DESCRIBE, item, listing)
+
+    def update(
+        self,
+        item: Id,
+        title: str | None = None,
+        categories: Iterable[Id] | None = None,
+        available: bool | None = None,
+        *,
+        attributes: Mapping[str, Any] | None = None,
+        description: str | None = None,
+        vector: Iterable[float] | None = None,
+    ) -> None:
+        """Changes only what is named. An attribute that is given as None is deleted."""
+        listing = listing_of(title, categories, available, attributes, True, description, vector)
         self._list_one(Kind.DESCRIBE, item, listing)
 
     def remove(self, item: Id) -> None:

@@ -1,5 +1,6 @@
 """Events as columns: what every source gives and the model takes."""
 
+from stream_rec.events.attributes import Time
 from stream_rec.events.batch import (
     MAX_ID_BYTES,
     MAX_SHOWN,
@@ -22,4 +23,5 @@ __all__ = [
     "EventType",
     "Kind",
     "Listing",
+    "Time",
 ]

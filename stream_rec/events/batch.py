@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from stream_rec.events.attributes import Attribute
+
 NO_TIME = np.iinfo(np.int64).min
 """The time of an event that has none; the same bits as numpy's NaT."""
 
@@ -58,7 +60,20 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
 
     title: str | None = ""
     categories: tuple[str, ...] | None = ()
-    available: bool = True
+    available: bool | None = True
+    attributes: dict[str, Attribute] = {}
+    """A value of None deletes the attribute."""
+    partial: bool = False
+    """Whether the attributes that are not named stay as they are."""
+    description: str | None = ""
+    vector: tuple[float, ...] | None = ()
+    """The shop's own embedding of the item."""
+
+    @classmethod
+    def update(cls, **named: Any) -> "Listing":
+        """Gives a listing that changes only what is named."""
+        kept = dict.fromkeys(("title", "categories", "available", "description", "vector"))
+        return cls(**kept | named, partial=True)
 
 
 def _column(kind: pa.DataType | type[np.generic], blank: object = None) -> Any:
