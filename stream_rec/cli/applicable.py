@@ -32,6 +32,7 @@ HONOURED = {
     **{query.path: _OPENING + _ANSWERING for query in LIST_QUERIES.values()},
     "placement": ("placements", *_OPENING, *_ANSWERING),
     "vector": _OPENING,
+    "report": _OPENING,
     "inspect": ("snapshot.s3",),
     "rollback": _PUBLISHING,
     "evaluate": ("source", "model"),

@@ -18,6 +18,7 @@ _COMMANDS = {
     **{query.path: f"queries:{query.name}" for query in LIST_QUERIES.values()},
     "placement": "queries:placement",
     "vector": "queries:vector",
+    "report": "report:command",
     "inspect": "inspect:command",
     "rollback": "rollback:command",
     "evaluate": "evaluate:command",

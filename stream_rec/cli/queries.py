@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Ids = tuple[str, ...]
 
 
-def _on_snapshot(handler: Handler) -> Handler:
+def on_snapshot(handler: Handler) -> Handler:
     @json_flag
     @with_settings
     @wraps(handler)
@@ -41,7 +41,7 @@ def _lists_items(ask: Callable[..., "Sequence[Answer]"]) -> Handler:
     """Prints the answers."""
 
     @click.option("--titles", is_flag=True, help=TITLES.description)
-    @_on_snapshot
+    @on_snapshot
     @wraps(ask)
     def ask_then_print(
         snapshot: "Queries", settings: "Settings", as_json: bool, titles: bool, **arguments: Any
@@ -64,6 +64,8 @@ def _print(answer: "AnswerBody", heading: str | None) -> None:
     for scored in answer.items:
         line = f"{scored.score:8.3f}  {printable(scored.item)}  {printable(scored.title or '')}".rstrip()
         click.echo(line + ("  (unavailable)" if scored.available is False else ""))
+    if answer.variant:
+        click.echo(f"variant {answer.variant}{': the site shows its own list' if answer.holdout else ''}", err=True)
     click.echo(f"{'personal' if answer.personal else 'not personal'}, from snapshot {answer.snapshot}", err=True)
 
 
@@ -129,7 +131,7 @@ def placement(snapshot: "Queries", settings: "Settings", name: str, options: dic
 @click.argument("state")
 @click.option("--item", metavar="ITEM", help="The item whose vector to print.")
 @list_options({name: INPUTS[name] for name in ("user", "recent")})
-@_on_snapshot
+@on_snapshot
 def vector(snapshot: "Queries", settings: "Settings", item: str | None, options: dict[str, Any], as_json: bool) -> None:
     """The vector of an item or a user, in the space of the index."""
     from stream_rec.http.answers import VectorBody, to_json

@@ -14,6 +14,7 @@ from stream_rec.embeddings.losses import LOSSES
 from stream_rec.embeddings.samplers import SAMPLERS
 from stream_rec.embeddings.workers import Inboxes
 from stream_rec.kernels.bundle import Array, Record
+from stream_rec.outcomes import limits as outcomes
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.retrieval.moves import RowMoves
@@ -59,6 +60,7 @@ COMPONENTS: Components = (
     *(Embeddings, CategoryVectors, Training),
     *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
     *(each for method in LOSSES for each in method.components),
+    *outcomes.COMPONENTS,
     *(RowMoves, Reranker),
 )
 """Their hooks are called in this order."""

@@ -12,6 +12,7 @@ from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
+from stream_rec.outcomes import crediting
 from stream_rec.ranking import training
 from stream_rec.signals import Click, Event
 from stream_rec.signals.crowds import is_in_crowd, weigh_click
@@ -37,7 +38,7 @@ RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
 CLICK, FORGET, MERGE, DESCRIBE, REMOVE, SHOWN = map(int, Kind)
 """A new kind fails here, until the loops know it."""
-_CART_REMOVAL = int(EventType.CART_REMOVAL)
+_PURCHASE, _CART_REMOVAL = int(EventType.PURCHASE), int(EventType.CART_REMOVAL)
 _USERS_A_TOMBSTONE = 4
 
 _on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
@@ -144,7 +145,7 @@ def _look_up_all(m: Model, found: Record, users: Texts, items: Texts, start: int
 def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, index: int, columns: Any) -> None:
     """Applies the event that is `at` among those looked up, and at `index` in the columns."""
     stream, found, users = m.clock.state, s.lookups.state, m.users.rows
-    times, brokers_times, weights, types, orders, revenue = columns
+    times, brokers_times, weights, types, orders, revenue, requests = columns
     stamp, received, weight = times[index], brokers_times[index], weights[index]
     stream.events += 1
     if m.forgotten.state.count and identity.is_forgotten(m, found.user_hashes[at], stamp):
@@ -170,6 +171,10 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
     event = Event(owner, item, found.user_hashes[at], types[index], orders[index], revenue[index], weight, time, index)
     _on_event(m, s, event)
+    request = _id_at(requests, index)
+    if crediting.wants_event(m, time, request) and event.type < _CART_REMOVAL:
+        owner_hash, is_purchase = ids.hash_of_row(m.users, owner), event.type == _PURCHASE
+        crediting.count_event(m, owner_hash, found.item_hashes[at], time, is_purchase, event.revenue, request)
     if event.type < _CART_REMOVAL:
         _learn_click(m, s, user, item, pause, time, idle, weight)
     user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
@@ -177,6 +182,15 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     for record in (user, users[row]):
         record.seen_at = clock.later_of(m, record.seen_at, seen_at)
     m.listings.rows[item].seen_at = clock.later_of(m, m.listings.rows[item].seen_at, seen_at)
+
+
+@routine
+def _count_shown(m: Model, user_id: Text, item_id: Text, stamp: int, begins_list: bool, request: Text) -> None:
+    user = ids.hash_of(*user_id)
+    if m.config.values.train and request[2] > request[1] and not identity.is_forgotten(m, user, stamp):
+        owner = ids.hash_of_row(m.users, owner_of(m.users.rows, user_row(m, user_id)))
+        time = stamp if is_dated(m, stamp) else m.clock.state.now
+        crediting.count_impression(m, owner, ids.hash_of(*item_id), time, begins_list, request)
 
 
 @lean_kernel
@@ -204,6 +218,8 @@ def apply_user_events(
     types: Array,
     orders: Array,
     revenue: Array,
+    request_text: Array,
+    request_offsets: Array,
     kinds: Array,
     received: Array,
     start: int,
@@ -213,6 +229,7 @@ def apply_user_events(
     """Applies clicks, forgets and merges. Gives the first row not applied: it stops early when maintenance is due."""
     m.config.values.machine_time = int(1000 * machine_seconds)
     users, items, first = (user_text, user_offsets), (item_text, item_offsets), start
+    requests = request_text, request_offsets
     while first < stop:
         count = 0
         while count < LOOKUPS and first + count < stop and kinds[first + count] == CLICK:
@@ -225,7 +242,7 @@ def apply_user_events(
                 return event
             _look_ahead(m, s.lookups.state, at, count)
             user, item = _id_at(users, event), _id_at(items, event)
-            _learn_event(m, s, user, item, at, event, (times, received, weights, types, orders, revenue))
+            _learn_event(m, s, user, item, at, event, (times, received, weights, types, orders, revenue, requests))
         first += count
         if not count:
             if maintenance.is_due(m) or not fits(m.capacity, 1, True) or m.forgotten.state.count > most_forgotten(m):
@@ -234,5 +251,8 @@ def apply_user_events(
                 identity.forget(m, _id_at(users, first), times[first])
             elif kinds[first] == MERGE:
                 identity.merge(m, s, _id_at(items, first), _id_at(users, first), times[first], received[first])
+            elif kinds[first] == SHOWN:
+                user, item = _id_at(users, first), _id_at(items, first)
+                _count_shown(m, user, item, times[first], weights[first] == 1, _id_at(requests, first))
             first += 1
     return stop

@@ -10,6 +10,7 @@ from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.embeddings import categories
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline
+from stream_rec.outcomes import limits as outcomes
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.store.clock import DAY, NEVER, expiry_period, witness_leeway
 from stream_rec.store.component import ITEMS, USERS
@@ -28,7 +29,7 @@ def is_due(m: Model) -> Any:
     """Tells whether timed work must be done before the next event."""
     clock = m.clock.state
     due = (m.recent.state.count >= m.training.state.refresh_due) | (clock.agreed > clock.expiry_due)
-    return m.config.values.train & due
+    return m.config.values.train & (due | outcomes.is_due(m.arms.state, clock))
 
 
 class Maintenance:
@@ -43,7 +44,9 @@ class Maintenance:
         m = self._model
         train, clock = m.config.values["train"], m.clock.state
         while True:
-            if m.capacity.is_full(m, USERS):
+            if train and outcomes.is_due.py_func(m.arms.state, clock):  # type: ignore[attr-defined]
+                outcomes.maintain(m)
+            elif m.capacity.is_full(m, USERS):
                 self._evict(USERS, _users_to_keep(m))
             elif m.capacity.is_full(m, ITEMS):
                 self._evict(ITEMS, _items_to_keep(m))
@@ -76,6 +79,7 @@ def _expire(m: Model) -> None:
         if days is not None and int(clock["first_agreed"]) < (cutoff := now - days * DAY):
             if table == USERS:
                 keep = m.users.rows["seen_at"][: len(m.users)] >= cutoff
+                outcomes.expire(m, cutoff)
             else:
                 keep = _in_stock(m) | (m.listings.rows["seen_at"][: len(m.items)] >= cutoff)
             if not keep.all() and (count := _drop(m, table, keep, "expired")):

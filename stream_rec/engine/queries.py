@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.catalogue.listings import MAX_CATEGORIES
 from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.events.columns import Id, refuse_single_value, text_of
+from stream_rec.experiments.report import MOST_DAYS, Counts, held_on_user, make_report
+from stream_rec.experiments.schema import Report
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.fair_lock import FairLock
 from stream_rec.ranking.answer import Answer, Recommendation
@@ -127,6 +129,20 @@ class Queries(ABC):
         ranker = self._ranker()
         with ranker.reading:
             return [ranker.model.items.id_of(item) for item in _history_rows(ranker, user).tolist()]
+
+    def report(self, placement: str | None = None, *, days: int = MOST_DAYS) -> Report:
+        """Gives the outcomes by placement and variant, and how they stood on each of the last `days`."""
+        ranker = self._ranker()
+        with ranker.reading:
+            counts = Counts.of(ranker.model)
+        return make_report(counts, placement, days)
+
+    def experiments_of(self, user: Id) -> dict[str, Any]:
+        """Gives what the report has counted on one user."""
+        ranker = self._ranker()
+        with ranker.reading:
+            row = _user_row(ranker, user)
+            return held_on_user(ranker.model, user if row == NONE else ranker.model.users.id_of(row))
 
     def knows_user(self, user: Id) -> bool:
         ranker = self._ranker()

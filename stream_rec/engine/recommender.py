@@ -112,13 +112,15 @@ class Recommender(Queries):
         types: Column = None,
         orders: Column = None,
         revenue: Column = None,
+        requests: Column = None,
     ) -> None:
         """Learns events in the order given. If any is unusable, none is learnt.
 
         A type is `view` (the default), `cart`, `purchase`, `cart_removal`, `dislike` or `return`. `orders` has the id
-        of each purchase's order, and `revenue` what was paid for its item.
+        of each purchase's order, and `revenue` what was paid for its item. `requests` has the id of the answer that
+        an event came from, or None.
         """
-        for clicks in clicks_of(users, items, timestamps, weights, types, orders, revenue):
+        for clicks in clicks_of(users, items, timestamps, weights, types, orders, revenue, requests):
             self._apply_user_events(clicks, 0, len(clicks[1]) - 1)
 
     def shown(self, user: Id, items: Iterable[Id], timestamp: Timestamp = None, request: str | None = None) -> None:

@@ -21,8 +21,9 @@ from stream_rec.kernels.jit import inline, lean_kernel
 Id = str | int
 Column = Any
 """A list, or a numpy, pandas or Arrow array."""
-UserEvents = tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array]
-"""The users' text and offsets, the items', times, weights, types, orders, revenue, kinds, and the broker's times."""
+UserEvents = tuple[Array, ...]
+"""The users' text and offsets, the items', times, weights, types, orders, revenue, the request ids' text and offsets,
+kinds, and the broker's times."""
 
 PADDING = 8
 """Readable bytes after any text, since kernels read a word at a time."""
@@ -37,6 +38,8 @@ _CLICKS = np.zeros(_PART, np.uint8)
 _PLAIN_VIEWS = np.zeros(_PART, np.uint8), np.zeros(_PART, np.uint64), np.zeros(_PART)
 """Types, orders and revenue."""
 _BLANKS = _NO_TIMES, _ONES, *_PLAIN_VIEWS
+_NO_REQUESTS = np.frombuffer(_PADDING, np.uint8), np.zeros(_PART + 1, np.int32)
+_PLAIN_DETAILS = *_PLAIN_VIEWS, *_NO_REQUESTS
 _TYPE_NAMES = [each.name.lower() for each in EventType]
 _TYPE_CODES = {key: int(each) for each in EventType for key in (_TYPE_NAMES[each], int(each))}
 _TYPE_WEIGHTS = np.array([TYPE_WEIGHTS.get(each, 1) for each in EventType], np.float32)
@@ -224,6 +227,11 @@ def revenue_of(values: Column) -> NDArray[np.float64]:
     return revenue
 
 
+def requests_of(values: Column) -> Ids:
+    """Packs request ids, with an empty one where it is missing."""
+    return ids_of([value or "" for value in values] if isinstance(values, _SEQUENCES) else values)
+
+
 def refuse_single_value(values: object, what: str) -> None:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list, not the single value {repr(values)[:40]}")
@@ -249,7 +257,14 @@ def _optional(values: Column | None, what: str, count: int, read: Callable[[Colu
 
 
 def clicks_of(
-    users: Column, items: Column, timestamps: Column, weights: Column, types: Column, orders: Column, revenue: Column
+    users: Column,
+    items: Column,
+    timestamps: Column,
+    weights: Column,
+    types: Column,
+    orders: Column,
+    revenue: Column,
+    requests: Column,
 ) -> list[UserEvents]:
     """Gives the clicks, all checked, in parts small enough for their copies to stay in the processor's cache."""
     users, items = _sized(users, "users"), _sized(items, "items")
@@ -259,6 +274,8 @@ def clicks_of(
         _check_length(times := times_of(timestamps), "timestamps", count)
     if weights is not None:
         _check_length(weights := weights_of(_sized(weights, "weights")), "weights", count)
+    if requests is not None:
+        _check_length(requests := _sized(requests, "requests"), "request ids", count)
     if types is not None:
         types = _optional(types, "types", count, types_of)
         orders = _optional(orders, "orders", count, order_hashes)
@@ -266,12 +283,12 @@ def clicks_of(
         weights = _TYPE_WEIGHTS[types] if weights is None else weights
     elif orders is not None or revenue is not None:
         raise InputError('orders and revenue need types, such as types=["purchase", ...]')
-    elif count <= _FEW and type(users) is type(items) is list:
+    elif count <= _FEW and requests is None and type(users) is type(items) is list:
         text, offsets = ids_from_list(users + items)
         if _first_unusable(text, offsets) < 0:
             times, weights = _NO_TIMES if times is None else times, _ONES if weights is None else weights
             return [
-                (text, offsets[: count + 1], text, offsets[count:], times, weights, *_PLAIN_VIEWS, _CLICKS, _NO_TIMES)
+                (text, offsets[: count + 1], text, offsets[count:], times, weights, *_PLAIN_DETAILS, _CLICKS, _NO_TIMES)
             ]
     columns = list(zip((times, weights, types, orders, revenue), _BLANKS, strict=True))
     return [
@@ -279,6 +296,7 @@ def clicks_of(
             *usable_ids(users[start : start + _PART], "user", start),
             *usable_ids(items[start : start + _PART], "item", start),
             *[blank if column is None else column[start : start + _PART] for column, blank in columns],
+            *(_NO_REQUESTS if requests is None else requests_of(requests[start : start + _PART])),
             _CLICKS,
             _NO_TIMES,
         )
@@ -307,7 +325,13 @@ def columns_of(batch: EventBatch) -> UserEvents:
         np.zeros(len(times), np.uint64) if batch.orders is None else np.array(batch.orders, np.uint64),
         np.zeros(len(times)) if batch.revenue is None else revenue_of(batch.revenue),
     )
-    lengths = {len(users.offsets) - 1, len(items.offsets) - 1, *map(len, (kinds, weights, received, *details))}
+    requests = (
+        Ids(_NO_REQUESTS[0], np.zeros(len(times) + 1, np.int32)) if batch.requests is None else ids_of(batch.requests)
+    )
+    lengths = {
+        *(len(each.offsets) - 1 for each in (users, items, requests)),
+        *map(len, (kinds, weights, received, *details)),
+    }
     if lengths != {len(times)}:
         raise InputError("the columns of a batch differ in length")
     if len(unknown := np.flatnonzero(((known := kinds.astype(np.uint8)) != kinds) | (known > _LAST_KIND))):
@@ -316,8 +340,8 @@ def columns_of(batch: EventBatch) -> UserEvents:
         raise InputError(
             f"row {row} of a batch needs ids of 1 to {MAX_ID_BYTES} bytes and a weight in (0, {MAX_WEIGHT:g}]"
         )
-    return *users, *items, times, weights, *details, known, received
+    return *users, *items, times, weights, *details, *requests, known, received
 
 
 def one_event(kind: Kind, user: Ids, item: Ids, time: int) -> UserEvents:
-    return *user, *item, np.array([time], np.int64), _ONES, *_PLAIN_VIEWS, np.array([kind], np.uint8), _NO_TIMES
+    return *user, *item, np.array([time], np.int64), _ONES, *_PLAIN_DETAILS, np.array([kind], np.uint8), _NO_TIMES

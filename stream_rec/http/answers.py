@@ -26,6 +26,11 @@ class AnswerBody(Struct, gc=False):
     items: Annotated[list[ScoredItem], Meta(description="Best first.")]
     personal: Annotated[bool, Meta(description="False if nothing was known of the user or item asked about.")]
     snapshot: Annotated[str | None, Meta(description="The snapshot that answered; null for the live model.")]
+    request_id: Annotated[str, Meta(description="Send it back with the list that was shown, and with clicks on it.")]
+    variant: Annotated[str, Meta(description="Only from a placement that has variants.")] | UnsetType = UNSET
+    holdout: Annotated[bool, Meta(description="With `variant`. If true, show and log your own list.")] | UnsetType = (
+        UNSET
+    )
 
 
 class AnswersBody(Struct, gc=False):
@@ -43,7 +48,10 @@ def answer_body(answer: "Answer", titles_from: "Queries | None" = None) -> Answe
     if titles_from is not None:
         for scored, title in zip(items, titles_from.titles([scored.item for scored in items]), strict=True):
             scored.title = title
-    return AnswerBody(items, answer.personal, answer.snapshot)
+    body = AnswerBody(items, answer.personal, answer.snapshot, answer.request_id)
+    if answer.variant is not None:
+        body.variant, body.holdout = answer.variant, answer.holdout
+    return body
 
 
 def answers_body(answers: Sequence["Answer"], titles_from: "Queries | None" = None) -> AnswersBody:

@@ -81,7 +81,7 @@ class Endpoint:
         await send({"type": "http.response.body", "body": body})
 
     def _count_fallbacks(self, answer: Struct) -> None:
-        if isinstance(answer, AnswerBody):
+        if isinstance(answer, AnswerBody) and answer.holdout is not True:
             self._traffic.personal += answer.personal
             self._traffic.fallback += not answer.personal
         elif isinstance(answer, AnswersBody):

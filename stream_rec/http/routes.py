@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, defstruct
 from msgspec.structs import asdict
 
 from stream_rec.errors import InputError
+from stream_rec.experiments.schema import Report
 from stream_rec.http.answers import AnswerBody, AnswersBody, VectorBody, answer_body, answers_body
 from stream_rec.http.limits import MAX_BATCH_ITEMS, MAX_BATCH_USERS
 from stream_rec.settings.queries import INPUTS, LIST_QUERIES, OPTIONS, RECOMMEND_MANY, TITLES, Id, ListQuery, Parameter
@@ -107,9 +108,23 @@ class UserVector(ApiQuery, kw_only=True):
         return VectorBody(queries.user_vector(self.user, recent=self.recent).tolist())
 
 
+class Outcomes(ApiQuery, kw_only=True):
+    """Clicks, conversion and revenue by placement and variant, with each experiment's verdict."""
+
+    name = "report"
+    body = Report
+    is_batch = True
+
+    placement: Annotated[str | None, Meta(description="Only this placement.")] = None
+
+    def run(self, queries: "Queries") -> Report:
+        return queries.report(self.placement)
+
+
 API_QUERIES: tuple[type[ApiQuery], ...] = (
     *map(_route_of, LIST_QUERIES.values()),
     _route_of(RECOMMEND_MANY, BatchRequest),
     ItemVector,
     UserVector,
+    Outcomes,
 )

@@ -16,7 +16,9 @@ from numba.core.runtime import rtsys
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PRODUCT = Path(__file__).parent.parent
-_APART_FROM_KERNELS = frozenset({"cli", "demo", "http", "metrics", "placements", "runtime", "settings", "snapshot"})
+_APART_FROM_KERNELS = frozenset(
+    {"cli", "demo", "experiments", "http", "metrics", "placements", "runtime", "settings", "snapshot"}
+)
 """Packages from which no kernel takes code or constants. A change in one compiles nothing anew."""
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}, "no_cfunc_wrapper": True}
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from stream_rec.engine.queries import Queries
 from stream_rec.errors import UnknownIdError
-from stream_rec.placements.placement import Placement
+from stream_rec.placements.experiment import Experiment
 from stream_rec.ranking.answer import Answer
 from stream_rec.settings.loading import load_settings, validated
 from stream_rec.settings.placements import PlacementSettings
@@ -27,10 +27,14 @@ class Placements:
     def replace(self, table: Mapping[str, PlacementSettings | Mapping[str, Any]]) -> None:
         """Checks all, and then puts all in force. After an InputError the old ones stay."""
         settings = validated({"placements": table}).placements if table else {}
-        self._by_name = {name: Placement(name, each) for name, each in settings.items()}
+        self._by_name = {name: Experiment(name, each) for name, each in settings.items()}
         self.settings = settings
         self.refused: str | None = None
         """Why the settings file's latest edit is not in force."""
+
+    def runs(self) -> set[tuple[str, str]]:
+        """Gives the placement and run of all that is in force, as the report names them."""
+        return {(label.placement, label.run) for each in self._by_name.values() for label in each.labels}
 
     def answer(self, queries: Queries, name: str, **request: Any) -> Answer:
         """Asks a model or a snapshot for a placement's list."""

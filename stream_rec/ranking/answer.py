@@ -1,9 +1,12 @@
 """What a query gives back."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import msgspec
+
+from stream_rec.outcomes.request_ids import DIRECT, new_request_id
 
 
 class Recommendation(msgspec.Struct, frozen=True, gc=False):
@@ -23,7 +26,7 @@ class Recommendation(msgspec.Struct, frozen=True, gc=False):
 class Answer(list[Recommendation]):
     """Recommendations, best first."""
 
-    __slots__ = ("personal", "snapshot", "unavailable")
+    __slots__ = ("__dict__", "personal", "snapshot", "unavailable")
 
     personal: bool
     """False if no click of the user was known, so that this is what is trending."""
@@ -31,3 +34,18 @@ class Answer(list[Recommendation]):
     """The name of the snapshot that answered; None for a live model."""
     unavailable: tuple[str, ...]
     """The items at its end that are sold out or removed. Only `rank` lists such items."""
+    variant: str | None = None
+    """The variant of a placement that answered."""
+    holdout = False
+    """True if the site is to show its own list, and log that with this `request_id`."""
+
+    @cached_property
+    def request_id(self) -> str:
+        """Is to be sent back with the list that was shown, and with clicks on it."""
+        return new_request_id(DIRECT)
+
+    @classmethod
+    def of_holdout(cls) -> "Answer":
+        answer = cls()
+        answer.personal, answer.snapshot, answer.unavailable, answer.holdout = False, None, (), True
+        return answer

@@ -129,5 +129,6 @@ PLACEMENT_INPUTS = {
     **{name: INPUTS[name] for name in ("user", "recent", "item", "cart", "candidates")},
     "k": INPUTS["k"]._replace(description="How many items to give, if not the placement's own number."),
     **{name: option for name, option in OPTIONS.items() if option.given_by != "placement"},
+    "variant": Parameter(str, "Previews this variant, outside the experiment.", "NAME"),
 }
 """What the caller of a placement may give."""

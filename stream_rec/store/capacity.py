@@ -74,6 +74,9 @@ class Capacity(Component):
     def max_bytes(self, side: str) -> int:
         return int(self.limits["bytes"][SIDES.index(side)])
 
+    def own_bytes(self, side: str) -> int:
+        return int(self.limits["own_bytes"][SIDES.index(side)])
+
     def row_bytes(self, table: str) -> int:
         """Gives the bytes of one row, without its id's text and what it has in pools."""
         return sum(array.element_bytes for array in self.growing if array.table == table)

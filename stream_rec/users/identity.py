@@ -10,6 +10,7 @@ import numpy as np
 
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine
+from stream_rec.outcomes import crediting
 from stream_rec.store import ids, tombstones
 from stream_rec.store.clock import DAY, LEEWAY, bound_by_broker, is_ahead_of_machine, is_dated, later_of
 from stream_rec.store.component import NONE, USERS, Component, packed, pool, reference, scalars
@@ -89,6 +90,7 @@ def is_forgotten(m: Model, hashed: Any, time: int) -> Any:
 
 @inline
 def _add_tombstone(m: Model, hashed: Any, until: Until) -> Any:
+    crediting.erase_user(m, hashed)  # by hash, so that it reaches a user who was evicted
     at = tombstones.add(m.forgotten, hashed, until[0])
     m.forgotten.entries[at].certain = max(m.forgotten.entries[at].certain, until[1])
     return at
@@ -259,6 +261,7 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received
         return
     if former == alias:
         _merge_rows(m, s, users[alias], users[owner])
+        crediting.merge_users(m, anonymous_hash, ids.hash_of_row(m.users, owner))
     else:
         _detach(users, alias)  # another user logs in on the same device: the first keeps their history
     _adopt(m, owner, alias)

@@ -1,0 +1,1 @@
+"""The report on placements and their experiments, from the counts in `outcomes`."""
