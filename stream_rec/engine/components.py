@@ -32,6 +32,7 @@ from stream_rec.store.component import ITEMS, USERS, Column, Component, transien
 from stream_rec.store.config import KernelConfig, RandomState
 from stream_rec.store.model import Components, Model
 from stream_rec.store.scratch import Marks, TopK
+from stream_rec.users.actions import Actions
 from stream_rec.users.histories import Histories
 from stream_rec.users.identity import Forgotten, Identity
 from stream_rec.users.table import Users
@@ -54,7 +55,7 @@ class Lookups(Component):
 
 COMPONENTS: Components = (
     *(KernelConfig, Capacity, RandomState, Clock),
-    *(Users, Histories, Identity, Forgotten),
+    *(Users, Histories, Actions, Identity, Forgotten),
     *(Items, Withdrawn, Categories, Listings, Postings),
     *(Crowds, Covisits, Visits, Trend, RecentClicks, HotItems),
     *(Embeddings, CategoryVectors, Training),

@@ -4,9 +4,9 @@ from typing import Any
 
 from stream_rec.embeddings import categories, encoder, workers
 from stream_rec.embeddings.batch import CONTEXT
-from stream_rec.engine import maintenance
+from stream_rec.engine import acting, maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
-from stream_rec.events import EventType, Kind
+from stream_rec.events import Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
@@ -24,7 +24,8 @@ from stream_rec.store.component import NONE
 from stream_rec.store.ids import Text, Texts
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
-from stream_rec.users import histories, identity
+from stream_rec.users import blocks, histories, identity
+from stream_rec.users.actions import CART_REMOVAL, PURCHASE, VIEW
 from stream_rec.users.histories import NEW_VISIT, history_of
 from stream_rec.users.identity import owner_of
 from stream_rec.users.table import count_in_click_rate, note_time, user_row
@@ -38,7 +39,6 @@ RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
 CLICK, FORGET, MERGE, DESCRIBE, REMOVE, SHOWN = map(int, Kind)
 """A new kind fails here, until the loops know it."""
-_PURCHASE, _CART_REMOVAL = int(EventType.PURCHASE), int(EventType.CART_REMOVAL)
 _USERS_A_TOMBSTONE = 4
 
 _on_new_item = each_of([component.on_new_item for component in COMPONENTS if component.on_new_item])
@@ -110,7 +110,7 @@ def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, time:
             categories.follow(m, row)
     if counts:
         _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks))
-    histories.append(m, user, position, row, weight_code, pause)
+    histories.append(m, user, position, row, weight_code, pause, time)
     if config.train and counts and user.length > 1 and pause < NEW_VISIT:
         _train_backwards(m, s, history_of(m.histories, user), weight * user_weight)
 
@@ -137,7 +137,7 @@ def _look_up_all(m: Model, found: Record, users: Texts, items: Texts, start: int
     ids.look_up_many(m.items, items, start, count, found.item_hashes, found.item_rows, m.listings.rows)
     for at in range(count):
         user = m.users.rows[max(0, found.user_rows[at])]
-        for back in range(0, CONTEXT + 1, histories.CLICKS_A_LINE):
+        for back in range(0, CONTEXT + 1, blocks.ENTRIES_A_LINE):
             prefetch(m.histories.clicks, user.start + user.length - back)
 
 
@@ -164,7 +164,8 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     broker_time = clock.bound_by_broker(received)
     if is_dated(m, stamp):
         time = stamp
-        if time != user.last_time:  # a message that fans out into many clicks tells the time once
+        # A message that fans out into many clicks tells the time once.
+        if time != user.last_time and types[index] < CART_REMOVAL:
             clock.advance(stream, time)
         clock.witness(m, found.user_hashes[at], min(time, broker_time))
         note_time(m, user, time, broker_time)
@@ -172,12 +173,13 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     event = Event(owner, item, found.user_hashes[at], types[index], orders[index], revenue[index], weight, time, index)
     _on_event(m, s, event)
     request = _id_at(requests, index)
-    if crediting.wants_event(m, time, request) and event.type < _CART_REMOVAL:
-        owner_hash, is_purchase = ids.hash_of_row(m.users, owner), event.type == _PURCHASE
+    if crediting.wants_event(m, time, request) and event.type < CART_REMOVAL:
+        owner_hash, is_purchase = ids.hash_of_row(m.users, owner), event.type == PURCHASE
         crediting.count_event(m, owner_hash, found.item_hashes[at], time, is_purchase, event.revenue, request)
-    if event.type < _CART_REMOVAL:
+    if acting.apply_action(m, s, event, is_dated(m, stamp)):
         _learn_click(m, s, user, item, pause, time, idle, weight)
-    user.last_time, user.arrival, users[row].arrival = time, stream.events, stream.events
+    user.last_time = time if event.type < CART_REMOVAL else user.last_time
+    user.arrival, users[row].arrival = stream.events, stream.events
     seen_at = max(min(max(time, stream.now), broker_time), stream.agreed)
     for record in (user, users[row]):
         record.seen_at = clock.later_of(m, record.seen_at, seen_at)
@@ -238,7 +240,8 @@ def apply_user_events(
         all_fit = fits(m.capacity, count, False)
         for at in range(count):
             event = first + at
-            if maintenance.is_due(m) or not (all_fit or fits(m.capacity, 1, False)):
+            all_fit &= types[event] == VIEW
+            if maintenance.is_due(m) or not (all_fit or acting.has_room(m, types[event])):
                 return event
             _look_ahead(m, s.lookups.state, at, count)
             user, item = _id_at(users, event), _id_at(items, event)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.catalogue.listings import MAX_CATEGORIES
+from stream_rec.engine.user_data import UserData, read_user
 from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.events.columns import Id, refuse_single_value, text_of
 from stream_rec.experiments.report import MOST_DAYS, Counts, held_on_user, make_report
@@ -22,6 +23,7 @@ from stream_rec.retrieval.query import MAX_LIST
 from stream_rec.retrieval.vectors import item_vectors, query_vectors
 from stream_rec.settings.queries import OPTIONS, Options
 from stream_rec.store.component import NONE
+from stream_rec.users.actions import EXCLUDE_NONE, EXCLUDE_PURCHASED, EXCLUDE_SEEN
 
 MAX_K = 1000
 MAX_USERS = 100_000
@@ -30,6 +32,7 @@ SIMILAR_LONG_TAIL = 0.5
 _WORK_AT_ONCE = 2560
 """Users times k. A long call lets training and other queries in between."""
 _NOBODY = [""]
+_EXCLUDES = {"seen": EXCLUDE_SEEN, "purchased": EXCLUDE_PURCHASED, "none": EXCLUDE_NONE}
 
 
 class Queries(ABC):
@@ -60,7 +63,9 @@ class Queries(ABC):
     def similar(self, item: Id, k: int = 20, *, user: Id | None = None, **filters: Unpack[Options]) -> Answer:
         """Lists items that go with this one. For an unknown item, what is trending."""
         ranker = self._ranker()
-        query = _query(ranker, _checked_k(k), [item], filters)._replace(include_seen=False)
+        query = _query(ranker, _checked_k(k), [item], filters)
+        exclude = _exclude(filters, EXCLUDE_SEEN)
+        query = query._replace(exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item])
         if filters.get("long_tail") is None and _knows_item(ranker, item):
             query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
         return _ask(ranker, user, query)
@@ -87,7 +92,7 @@ class Queries(ABC):
         if query.allow is not None:
             allowed = set(map(text_of, query.allow))
             names = [name for name in names if name in allowed]
-        query = query._replace(allow=names, include_seen=filters.get("include_seen") is not False)
+        query = query._replace(allow=names, exclude=_exclude(filters, EXCLUDE_NONE))
         with ranker.reading:
             answer = _ask(ranker, user, query)
             if len(answer) < min(query.k, len(names)):
@@ -144,6 +149,12 @@ class Queries(ABC):
             row = _user_row(ranker, user)
             return held_on_user(ranker.model, user if row == NONE else ranker.model.users.id_of(row))
 
+    def user(self, user: Id) -> UserData:
+        """Gives all that is held on the user's events, and tells whether they were forgotten."""
+        ranker = self._ranker()
+        with ranker.reading:
+            return read_user(ranker, user)
+
     def knows_user(self, user: Id) -> bool:
         ranker = self._ranker()
         with ranker.reading:
@@ -169,7 +180,7 @@ def _others_to_rank(ranker: Ranker, user: Id | None, query: Query, names: list[s
     unavailable = [item for item, _ in _ask(ranker, user, query._replace(unavailable=True))] if withdrawn else []
     unknown: list[str] = []
     if not len(query.categories):
-        denied = {*map(text_of, query.deny), *map(text_of, () if query.include_seen else query.recent)}
+        denied = {*map(text_of, query.deny), *map(text_of, query.recent if query.exclude == EXCLUDE_SEEN else ())}
         for name in (names[at] for at in np.flatnonzero(rows == NONE) if names[at] not in denied):
             (unavailable if ranker.was_withdrawn(name) else unknown).append(name)
     return unknown, unavailable
@@ -211,13 +222,26 @@ def _checked_list(name: str, values: Iterable[Id], limit: int = MAX_LIST) -> Seq
     return checked
 
 
+def _exclude(options: Options, default: int) -> int:
+    """Reads `exclude`, or else `include_seen`."""
+    exclude, include_seen = options.get("exclude"), options.get("include_seen")
+    if exclude is None:
+        return default if include_seen is None else EXCLUDE_NONE if include_seen else EXCLUDE_SEEN
+    if not isinstance(exclude, str) or exclude not in _EXCLUDES:
+        raise InputError(f"exclude must be one of {', '.join(_EXCLUDES)}, not {repr(exclude)[:40]}")
+    if include_seen is not None and bool(include_seen) == (exclude == "seen"):
+        raise InputError(f"exclude={exclude!r} contradicts include_seen={bool(include_seen)}; give only exclude")
+    return _EXCLUDES[exclude]
+
+
 def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Query:
     settings, recent = ranker.settings, _checked_list("recent", recent)
+    exclude = EXCLUDE_NONE if settings.repeats else EXCLUDE_SEEN
     if not filters:
-        return Query(k, recent, True, (), None, (), settings.repeats, settings.long_tail)
+        return Query(k, recent, True, (), None, (), exclude, settings.long_tail)
     if unknown := filters.keys() - OPTIONS.keys():
         raise InputError(f"there is no filter {min(unknown)!r}; there are {', '.join(OPTIONS)}")
-    allow, include_seen, long_tail = filters.get("allow"), filters.get("include_seen"), filters.get("long_tail")
+    allow, long_tail = filters.get("allow"), filters.get("long_tail")
     if long_tail is not None and not (isinstance(long_tail, Real) and 0 <= long_tail <= 1):
         raise InputError(f"long_tail must be from 0 to 1, not {long_tail!r}")
     return Query(
@@ -227,6 +251,6 @@ def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Qu
         _checked_list("categories", filters.get("categories", ()), MAX_CATEGORIES),
         None if allow is None else _checked_list("allow", allow),
         _checked_list("deny", filters.get("deny", ())),
-        settings.repeats if include_seen is None else bool(include_seen),
+        _exclude(filters, exclude),
         settings.long_tail if long_tail is None else float(long_tail),
     )

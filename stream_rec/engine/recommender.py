@@ -153,8 +153,8 @@ class Recommender(Queries):
                 with self._threads.running() if self._threads and end - start >= WORTH_SHARING else _ALONE:
                     start = ingest.apply_user_events(m, s, *events, start, end, time.time())
                 if start < end:
-                    *_, kinds, _ = events
-                    self._maintenance.run(changing=kinds[start] != ingest.CLICK)
+                    types, kinds = events[6], events[-2]
+                    self._maintenance.run(changing=bool(kinds[start] != ingest.CLICK or types[start]))
                     if kinds[start] != ingest.CLICK:
                         m.forgotten.trim(ingest.most_forgotten(m))
 

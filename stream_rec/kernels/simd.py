@@ -158,16 +158,17 @@ def word_at(typing: Any, text: Any, start: Any) -> Any:
 
 
 @primitive
-def words_before(typing: Any, pairs: Any, end: Any, which: Any) -> Any:
-    """Of the 16 eight-byte elements before `end`, last first, the first or the second int32. Unchecked."""
-    lanes = LanesType(types.int32, 16)
+def words_before(typing: Any, records: Any, end: Any, which: Any) -> Any:
+    """Of the 16 records before `end`, last first, the int32 with this number. Unchecked."""
+    lanes, stride = LanesType(types.int32, 16), records.dtype.size // 4
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = builder.sub(values[1], values[1].type(16))
-        words = builder.load(_pointer(context, builder, pairs, values[0], start, ir.VectorType(INT, 32)), align=1)
-        return shuffle(builder, words, words, list(range(30 + which.literal_value, -1, -2)))
+        first = _pointer(context, builder, records, values[0], start, ir.VectorType(INT, 16 * stride))
+        words = builder.load(first, align=1)
+        return shuffle(builder, words, words, list(range(15 * stride + which.literal_value, -1, -stride)))
 
-    return lanes(pairs, types.intp, which), emit
+    return lanes(records, types.intp, which), emit
 
 
 @primitive

@@ -16,6 +16,7 @@ from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
+from stream_rec.users.actions import EXCLUDE_SEEN
 from stream_rec.users.identity import owner_of
 
 COUNT, PERSONAL, FIRST_ITEM = range(3)
@@ -49,7 +50,7 @@ def answer(
     listed: Array,
     denied: Array,
     categories: Array,
-    include_seen: bool,
+    exclude: int,
     popularity: float,
     found: Array,
     scores: Array,
@@ -64,8 +65,9 @@ def answer(
         history = seen if personal else seen[:0]
         covisits.prefetch_rows(m, history)
         gates.read_history(m, s, history, idle)
-        if not include_seen:
+        if exclude == EXCLUDE_SEEN:
             query.mark_history(s, seen, EXCLUDED)
+        query.mark_actions(m, s, users[at], exclude, EXCLUDED)
         for item in denied:
             marks[item] = EXCLUDED
 
@@ -76,6 +78,7 @@ def answer(
         for place in range(count):
             found[at, FIRST_ITEM + place], scores[at, place] = s.top.items[place], s.top.scores[place]
         query.clear(s, seen)
+        query.mark_actions(m, s, users[at], exclude, 0)
         for item in denied:
             marks[item] = 0
     return wanting

@@ -47,7 +47,8 @@ class Query(NamedTuple):
     categories: Sequence[Id]
     allow: Sequence[Id] | None
     deny: Sequence[Id]
-    include_seen: bool
+    exclude: int
+    """EXCLUDE_NONE, EXCLUDE_PURCHASED or EXCLUDE_SEEN."""
     long_tail: float
     unavailable: bool = False
     """List those of the allowed items that are not available, in place of those that are."""
@@ -123,7 +124,7 @@ class Ranker:
         recent, denied, categories = lists
         among, listed = self._items_to_search(s, users, query, lists, k, depth)
         found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, categories, query.include_seen, 1.0 - query.long_tail
+        filters = denied, categories, query.exclude, 1.0 - query.long_tail
         if answering.answer(m, s, users, recent, query.personal, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)

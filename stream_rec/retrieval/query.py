@@ -19,7 +19,9 @@ from stream_rec.store.component import NONE, VECTOR, Column, Component, transien
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import MAX_CANDIDATES, Scratch
 from stream_rec.users import histories
-from stream_rec.users.histories import CLICK, LEAD_IN, history_of
+from stream_rec.users.actions import actions_of, is_excluded
+from stream_rec.users.blocks import LEAD_IN
+from stream_rec.users.histories import CLICK, history_of
 
 MAX_LIST = 10_000
 """Ids in one list of a query."""
@@ -88,6 +90,14 @@ def place_of(s: Scratch, item: int) -> Any:
 def mark_history(s: Scratch, history: Array, mark: int) -> None:
     for click in history:
         s.marks.of[click.item] = mark
+
+
+@inline
+def mark_actions(m: Model, s: Scratch, user: int, exclude: int, mark: int) -> None:
+    """Marks what the user has rejected, and those of their purchases and carts that `exclude` names."""
+    for action in actions_of(m, user):
+        if is_excluded(action, exclude):
+            s.marks.of[action.item] = mark
 
 
 @inline

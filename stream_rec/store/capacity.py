@@ -109,7 +109,7 @@ class Capacity(Component):
     def reserve(self, m: Model, changing: bool = False) -> None:
         """Makes room for the next click, or with `changing` the next event of any kind. What is learnt is the same."""
         for array in self.growing:
-            self._reserve(m, array, array.per_change if changing else array.per_click)
+            self._reserve(m, array, max(array.per_change * changing, array.per_click))
         self._set_gauges(m)
 
     def reserve_in(self, m: Model, component: Component, more: int) -> None:

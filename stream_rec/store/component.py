@@ -58,7 +58,7 @@ class Growth:
     """The column of the component's `state` that says how many elements are in use."""
     per_click: Size = 0
     per_change: Size = 0
-    """The most that one click adds, and one event of another kind."""
+    """The most that one click adds, and one event of another kind, or a click that is no view."""
     extra: int = 0
     """Elements in use beyond the counter."""
     budgeted: bool = True

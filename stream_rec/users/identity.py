@@ -18,7 +18,7 @@ from stream_rec.store.ids import Text
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
-from stream_rec.users import histories
+from stream_rec.users import actions, histories
 from stream_rec.users.table import STRAY, note_time, user_row
 
 Until = tuple[int, int]
@@ -88,6 +88,12 @@ def is_forgotten(m: Model, hashed: Any, time: int) -> Any:
     return not present - DAY <= time < min(present + STRAY, (present + entry.time) // 2, entry.time)
 
 
+@lean_kernel
+def has_tombstone(m: Model, text: Array, size: int) -> bool:
+    found: bool = m.forgotten.state.count > 0 and tombstones.find(m.forgotten, ids.hash_of(text, 0, size)) != NONE
+    return found
+
+
 @inline
 def _add_tombstone(m: Model, hashed: Any, until: Until) -> Any:
     crediting.erase_user(m, hashed)  # by hash, so that it reaches a user who was evicted
@@ -120,6 +126,7 @@ def _erase_row(m: Model, row: int) -> Any:
     """Wipes a row, and gives its id's hash."""
     user = m.users.rows[row]
     histories.release(m.histories, user)
+    actions.release(m, row)
     user.next_alias, user.owner, user.erased = NONE, NONE, 1
     user.last_time, user.latest_time, user.credible_time, user.seen_at = 0, 0, 0, 0
     user.click_rate, user.arrival = 0, 0
@@ -260,6 +267,7 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received
     if former == owner:
         return
     if former == alias:
+        actions.merge_actions(m, alias, owner)
         _merge_rows(m, s, users[alias], users[owner])
         crediting.merge_users(m, anonymous_hash, ids.hash_of_row(m.users, owner))
     else:
