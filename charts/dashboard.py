@@ -17,6 +17,8 @@ class Panel(NamedTuple):
     """What good looks like."""
     queries: dict[str, str]
     """By legend. `@name` is a metric of the chosen job, and `@name{...}` narrows it further."""
+    least: int | None = 0
+    """Where its axis starts; None to fit the values."""
 
 
 def rate(metric: str, by: str = "") -> str:
@@ -147,6 +149,54 @@ SERVING = [
         {"fallbacks": rate('@answers_total{kind="fallback"}') + " / " + rate("@answers_total")},
     ),
 ]
+_VARIANT = "{{placement}} {{variant}}"
+
+
+def _rate_panel(title: str, metric: str, unit: str) -> Panel:
+    query = f'max by (placement, variant) (@placement_rate{{metric="{metric}"}})'
+    return Panel(
+        title, unit, "Higher. It is over the whole experiment; only the lift tells it from chance.", {_VARIANT: query}
+    )
+
+
+def _lift_panel(title: str, metric: str) -> Panel:
+    query = f'max by (placement, variant, bound) (@experiment_lift_ratio{{metric="{metric}"}})'
+    good = "Low is above zero. The interval holds however often you look."
+    return Panel(f"Lift in {title}", "percentunit", good, {_VARIANT + " {{bound}}": query}, least=None)
+
+
+PAYING_OFF = [
+    Panel(
+        "Users by variant",
+        "short",
+        "In proportion to the shares, with no mismatch. After a mismatch no result can be trusted.",
+        {
+            _VARIANT: "max by (placement, variant) (@placement_users)",
+            "{{placement}} split mismatch": "max by (placement) (@experiment_split_mismatch)",
+        },
+    ),
+    _rate_panel("Click-through", "click_through", "percentunit"),
+    _rate_panel("Conversion", "conversion", "percentunit"),
+    _rate_panel("Revenue per user", "revenue_per_user", "short"),
+    Panel(
+        "Verdicts",
+        "short",
+        "Better. Too early means that it needs more users.",
+        {_VARIANT + ": {{verdict}}": "max by (placement, variant, verdict) (@experiment_verdict)"},
+    ),
+    _lift_panel("click-through", "click_through"),
+    _lift_panel("conversion", "conversion"),
+    _lift_panel("revenue per user", "revenue_per_user"),
+    Panel(
+        "Impressions by variant",
+        "short",
+        "Rising, and no unreadable request ids. Those were changed on their way back, or are not stream-rec's.",
+        {
+            _VARIANT: "max by (placement, variant) (@placement_impressions)",
+            "unreadable request ids": "max(@unreadable_request_ids_total)",
+        },
+    ),
+]
 SAFE = [
     Panel(
         "Users and items against their limits",
@@ -184,7 +234,7 @@ def _time_series(panel: Panel) -> dict[str, Any]:
         "title": panel.title,
         "description": f"Good: {panel.good}",
         "datasource": DATASOURCE,
-        "fieldConfig": {"defaults": {"unit": panel.unit, "min": 0}, "overrides": []},
+        "fieldConfig": {"defaults": {"unit": panel.unit, "min": panel.least}, "overrides": []},
         "targets": [
             {"refId": chr(ord("A") + number), "expr": expand(query, 'job="$job"'), "legendFormat": legend}
             for number, (legend, query) in enumerate(panel.queries.items())
@@ -194,7 +244,7 @@ def _time_series(panel: Panel) -> dict[str, Any]:
 
 def dashboard() -> dict[str, Any]:
     panels, ids, top, width = [], count(1), 0, GRID_WIDTH // PANELS_A_LINE
-    for question, row in zip(QUESTIONS, (KEEPING_UP, LEARNING, SERVING, SAFE), strict=True):
+    for question, row in zip(QUESTIONS, (KEEPING_UP, LEARNING, SERVING, PAYING_OFF, SAFE), strict=True):
         place = {"x": 0, "y": top, "w": GRID_WIDTH, "h": 1}
         panels.append({"id": next(ids), "type": "row", "title": question, "collapsed": False, "gridPos": place})
         for number, panel in enumerate(row):

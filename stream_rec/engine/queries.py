@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from numbers import Real
 from typing import Any, Unpack
 
@@ -138,7 +139,7 @@ class Queries(ABC):
     def report(self, placement: str | None = None, *, days: int = MOST_DAYS) -> Report:
         """Gives the outcomes by placement and variant, and how they stood on each of the last `days`."""
         ranker = self._ranker()
-        with ranker.reading:
+        with ranker.reading if len(ranker.model.arms) else nullcontext():  # with no arms, it is one counter
             counts = Counts.of(ranker.model)
         return make_report(counts, placement, days)
 

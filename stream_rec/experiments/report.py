@@ -27,7 +27,8 @@ class Counts(NamedTuple):
     """A copy of what the report is made from, so that the model need not stay locked."""
 
     runs: Array
-    arms: Array
+    hashes: Array
+    run_of: Array
     labels: list[Label | None]
     totals: Array
     days: Array
@@ -37,8 +38,9 @@ class Counts(NamedTuple):
     def of(cls, m: Model) -> "Counts":
         arms, count = m.arms, len(m.arms)
         labels = [Label.parse(text.tobytes().rstrip(b"\0")) for text in arms.labels["text"][:count]]
-        entries, totals = arms.entries[:count].copy(), arms.totals[:count].copy()
-        return cls(arms.held_runs.copy(), entries, labels, totals, arms.days, int(arms.state["unreadable"]))
+        hashes, run_of, totals = (array[:count].copy() for array in (arms.hashes, arms.run_of, arms.totals))
+        unreadable = int(arms.state["unreadable"])
+        return cls(arms.held_runs.copy(), hashes, run_of, labels, totals, m.daily_totals.days, unreadable)
 
 
 def make_report(counts: Counts, placement: str | None = None, days: int = MOST_DAYS) -> Report:
@@ -46,7 +48,7 @@ def make_report(counts: Counts, placement: str | None = None, days: int = MOST_D
     runs, reports = counts.runs, list[PlacementReport]()
     # By the hour, so that the last answers under old shares do not pass for the latest experiment.
     for run in np.lexsort((-runs["serial"], -(runs["until"] // _HOUR), ~runs["is_experiment"])):
-        labels = {arm: label for arm in np.flatnonzero(counts.arms["run"] == run) if (label := counts.labels[arm])}
+        labels = {arm: label for arm in np.flatnonzero(counts.run_of == run) if (label := counts.labels[arm])}
         if labels and placement in (None, name := next(iter(labels.values())).placement):
             is_latest = not (runs[run]["is_experiment"] and any(each.placement == name for each in reports))
             reports.append(_report_run(counts, runs[run], labels, is_latest, days))
@@ -130,7 +132,7 @@ def _standing_verdict(label: Label, split: Split) -> VariantVerdict | None:
 
 def _series(counts: Counts, arms: list[int], last_shown: int, most: int) -> tuple[list[date], Array]:
     """Gives days, and each arm's totals on each. The last has the present totals."""
-    hashes = counts.arms["hash"][arms]
+    hashes = counts.hashes[arms]
     records = counts.days[np.isin(counts.days["arm"], hashes)] if most > 1 else counts.days[:0]
     past = np.unique(records["day"])[1 - most :]
     records, series = records[np.isin(records["day"], past)], np.zeros((len(arms), len(past) + 1), counts.totals.dtype)

@@ -14,6 +14,9 @@ class Metric(NamedTuple):
     """No label's value ever comes from a message or a request."""
 
 
+_VARIANT = ("placement", "variant")
+_RATE = (*_VARIANT, "metric")
+
 QUESTIONS = {
     "Is it keeping up?": [
         Metric("events_total", "counter", "Messages read: accepted, ignored or rejected.", ("outcome", "reason")),
@@ -48,6 +51,17 @@ QUESTIONS = {
         Metric("requests_total", "counter", "HTTP queries, by status code.", ("query", "code")),
         Metric("request_duration_seconds", "histogram", "Time from taking up a query to its answer.", ("query",)),
         Metric("answers_total", "counter", "Lists recommended to users: personal or fallback.", ("kind",)),
+    ],
+    "Is it paying off?": [
+        Metric("placement_users", "gauge", "Users who were shown this variant first.", _VARIANT),
+        Metric("placement_impressions", "gauge", "Items shown to them.", _VARIANT),
+        Metric("placement_clicks", "gauge", "Impressions that were clicked.", _VARIANT),
+        Metric("placement_revenue", "gauge", "What they paid after their first list.", _VARIANT),
+        Metric("placement_rate", "gauge", "`click_through`, `conversion` or `revenue_per_user`.", _RATE),
+        Metric("experiment_lift_ratio", "gauge", "Over the control: `estimate`, `low` or `high`.", (*_RATE, "bound")),
+        Metric("experiment_verdict", "gauge", "1 for the variant's present verdict.", (*_VARIANT, "verdict")),
+        Metric("experiment_split_mismatch", "gauge", "1 if the users do not match the shares.", ("placement",)),
+        Metric("unreadable_request_ids_total", "counter", "Lists, clicks and purchases with a foreign request id."),
     ],
     "Is it safe?": [
         Metric("ids", "gauge", "Users and items held.", ("kind",)),

@@ -1,6 +1,6 @@
 """Each part's own figures as samples of the catalogue's metrics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import psutil
@@ -11,6 +11,7 @@ from stream_rec.process.limits import memory_limit
 if TYPE_CHECKING:
     from stream_rec.engine.stats import ModelStats
     from stream_rec.evaluation.live import LiveSummary
+    from stream_rec.experiments.schema import Report
     from stream_rec.source import Lag
 
 Sample = tuple[str, tuple[str, ...], float]
@@ -73,6 +74,24 @@ def of_traffic(by_query: Mapping[str, QueryTraffic]) -> Iterator[Sample]:
             yield "requests_total", (query, str(status)), requests
     yield "answers_total", ("personal",), sum(traffic.personal for traffic in by_query.values())
     yield "answers_total", ("fallback",), sum(traffic.fallback for traffic in by_query.values())
+
+
+def of_report(report: "Report", in_force: Container[tuple[str, str, str]]) -> Iterator[Sample]:
+    yield "unreadable_request_ids_total", (), report.unreadable_request_ids
+    for run in report.placements:
+        for variant in (each for each in run.variants if (run.placement, each.variant, run.run) in in_force):
+            labels = run.placement, variant.variant
+            for count in ("users", "impressions", "clicks", "revenue"):
+                yield f"placement_{count}", labels, getattr(variant, count)
+            for metric, rate in variant.rates.items():
+                if rate is not None:
+                    yield "placement_rate", (*labels, metric), rate
+                if lift := variant.lifts[metric]:
+                    for bound in ("estimate", "low", "high"):
+                        yield "experiment_lift_ratio", (*labels, metric, bound), getattr(lift, bound)
+            if run.experiment:
+                yield "experiment_verdict", (*labels, variant.verdict), 1
+                yield "experiment_split_mismatch", (run.placement,), int(not run.split.ok)
 
 
 def of_process() -> Iterator[Sample]:

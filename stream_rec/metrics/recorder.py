@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -16,6 +16,7 @@ from stream_rec.metrics.traffic import QueryTraffic
 if TYPE_CHECKING:
     from stream_rec.engine.stats import ModelStats
     from stream_rec.evaluation.live import LiveSummary
+    from stream_rec.experiments.schema import Report
     from stream_rec.source import Lag, Tally
 
 log = logging.getLogger(__name__)
@@ -58,6 +59,11 @@ class Metrics:
 
     def watch_quality(self, summary: Callable[[], "LiveSummary"]) -> None:
         self._watched["quality"] = lambda: readings.of_quality(summary())
+
+    def report_ready(self, report: "Report", in_force: Container[tuple[str, str, str]]) -> None:
+        """Takes the variants that the settings name, so that no request id can make a label."""
+        samples = list(readings.of_report(report, in_force))
+        self._watched["report"] = lambda: iter(samples)
 
     def expect_snapshots(self, every_seconds: float) -> None:
         """Marks this process as the trainer: it reads messages and owes a snapshot of them."""

@@ -34,25 +34,24 @@ class Arms(Component):
     state: Record = scalars(
         count="i8",
         run_count="i8",
-        serial="i8",  # of the latest run
+        last_serial="i8",
         unreadable="i8",  # lists, clicks and purchases with a request id that is not ours
         active_until=Column("i8", initial=-1),  # when the last run will have ended
         day_end=Column("i8", initial=NEVER),
         maintenance_due="?",
     )
-    entries: Array = pool({"hash": "u8", "run": "i8"}, _ARMS)
+    hashes: Array = pool("u8", _ARMS)
+    run_of: Array = pool("i8", _ARMS)
     labels: Array = pool({"text": Column("u1", LONGEST_LABEL)}, _ARMS)
     totals: Array = pool(TOTALS, _ARMS)
+    run_hashes: Array = pool("u8", _RUNS)
     runs: Array = pool(
         {
-            "hash": "u8",
             **dict.fromkeys(("serial", "since", "until", "shares"), "i8"),
             **dict.fromkeys(("is_experiment", "closed"), "?"),  # a closed run counts nothing more
         },
         _RUNS,
     )
-    days: Array = whole({"arm": "u8", "day": "i8", **TOTALS})
-    """The totals as they stood at the end of each day."""
 
     def __len__(self) -> int:
         return int(self.state["count"])
@@ -62,17 +61,24 @@ class Arms(Component):
         return self.runs[: int(self.state["run_count"])]
 
 
+class DailyTotals(Component):
+    """Each arm's totals as they stood at the end of each day."""
+
+    name, side = "daily_totals", USERS
+    days: Array = whole({"arm": "u8", "day": "i8", **TOTALS})
+
+
 @inline
-def _find(entries: Array, count: int, hashed: Any) -> int:
+def _find(hashes: Array, count: int, hashed: Any) -> int:
     for at in range(count):
-        if entries[at].hash == hashed:
+        if hashes[at] == hashed:
             return at
     return NONE
 
 
 @inline
 def find_arm(arms: Arms, label: Text) -> int:
-    return _find(arms.entries, arms.state.count, hash_of(*label))
+    return _find(arms.hashes, arms.state.count, hash_of(*label))
 
 
 @routine
@@ -82,16 +88,16 @@ def add_arm(arms: Arms, label: Text, time: int) -> int:
         return NONE
     state, (text, start, stop), share = arms.state, label, share_of(label)
     run_hash, is_experiment = run_of(label)
-    at = _find(arms.runs, state.run_count, run_hash)
+    at = _find(arms.run_hashes, state.run_count, run_hash)
     if not 0 < share <= ALL_USERS - (0 if at == NONE else arms.runs[at].shares):
         return NONE
     if at == NONE:
-        at, state.run_count, state.serial = state.run_count, state.run_count + 1, state.serial + 1
-        run = arms.runs[at]
-        run.hash, run.serial, run.since, run.is_experiment = run_hash, state.serial, time, is_experiment
+        at, state.run_count, state.last_serial = state.run_count, state.run_count + 1, state.last_serial + 1
+        run, arms.run_hashes[at] = arms.runs[at], run_hash
+        run.serial, run.since, run.is_experiment = state.last_serial, time, is_experiment
     arms.runs[at].shares += share
     arm: int = state.count
-    arms.entries[arm].hash, arms.entries[arm].run = hash_of(*label), at
+    arms.hashes[arm], arms.run_of[arm] = hash_of(*label), at
     for place in range(stop - start):
         arms.labels[arm].text[place] = text[start + place]
     state.count += 1

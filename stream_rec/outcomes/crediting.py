@@ -15,7 +15,7 @@ from stream_rec.outcomes import logs
 from stream_rec.outcomes.arms import FOLLOW_UP, add_arm, find_arm, tally, tally_lists
 from stream_rec.outcomes.keyed import participant_key, remove
 from stream_rec.outcomes.request_ids import is_intact, label_of
-from stream_rec.store.clock import DAY, NEVER
+from stream_rec.store.clock import DAY, NEVER, is_ahead_of_machine
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Text, hash_of
 from stream_rec.store.model import Model
@@ -153,10 +153,12 @@ def count_impression(m: Model, user: Any, item: Any, time: int, begins_list: boo
     if arm == NONE:
         arms.state.unreadable += begins_list
         return
-    run = arms.runs[arms.entries[arm].run]
+    run = arms.runs[arms.run_of[arm]]
     if run.closed:
         return
-    run.until, arms.state.active_until = max(run.until, time), max(arms.state.active_until, time + FOLLOW_UP)
+    if time > run.until and (not is_ahead_of_machine(m, time) or time <= m.clock.state.now + DAY or not run.until):
+        run.until = time  # a stray date would keep the run from ever ending
+    arms.state.active_until = max(arms.state.active_until, run.until + FOLLOW_UP)
     participant = m.participants.entries[_enrol(m, user, run.serial, arm, time)]
     if participant.impressions < _MOST_COUNT:
         tally_lists(arms, participant, -1)
@@ -202,7 +204,7 @@ def count_event(m: Model, user: Any, item: Any, time: int, is_purchase: bool, re
             if at != NONE and time <= run.until + FOLLOW_UP:
                 if time >= m.participants.entries[at].first_shown:
                     _count_purchase(m, m.participants.entries[at], event)
-                if arm != NONE and arms.entries[arm].run == number:
+                if arm != NONE and arms.run_of[arm] == number:
                     event.run = run.serial  # its impression need not be in the log any more
                     _credit(m, user, event, 1)
     _match(m, user, event, heads.impression)

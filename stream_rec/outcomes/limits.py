@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline
-from stream_rec.outcomes.arms import FOLLOW_UP, MOST_ARMS, TOTALS, Arms
+from stream_rec.outcomes.arms import FOLLOW_UP, MOST_ARMS, TOTALS, Arms, DailyTotals
 from stream_rec.outcomes.keyed import LogHeads, Participants
 from stream_rec.outcomes.logs import EventLog, ImpressionLog, compact
 from stream_rec.settings.model import ModelSettings
@@ -38,7 +38,7 @@ class OutcomeLimits(Component):
         self.most["log_heads"] = max(_FEWEST_HEADS, m.log_heads.state["after_pruning"] * _HEADS_GROWTH)
 
 
-COMPONENTS = (Arms, Participants, LogHeads, ImpressionLog, EventLog, OutcomeLimits)
+COMPONENTS = (Arms, DailyTotals, Participants, LogHeads, ImpressionLog, EventLog, OutcomeLimits)
 
 
 @inline
@@ -82,17 +82,17 @@ def _has_ended(m: Model) -> Array:
 def _record_day(m: Model) -> None:
     arms, runs = m.arms, m.arms.held_runs
     is_counting = ~runs["closed"] & (runs["until"] + FOLLOW_UP >= arms.state["day_end"] - DAY)
-    chosen = np.flatnonzero(is_counting[arms.entries["run"][: len(arms)]])
-    today = allocate(len(chosen), arms.days.dtype)
-    today["arm"], today["day"] = arms.entries["hash"][chosen], arms.state["day_end"] // DAY - 1
+    chosen = np.flatnonzero(is_counting[arms.run_of[: len(arms)]])
+    today = allocate(len(chosen), m.daily_totals.days.dtype)
+    today["arm"], today["day"] = arms.hashes[chosen], arms.state["day_end"] // DAY - 1
     for name in TOTALS:
         today[name] = arms.totals[name][chosen]
-    arms.days = np.concatenate([arms.days, today])[-_MOST_DAILY_TOTALS:]
+    m.daily_totals.days = np.concatenate([m.daily_totals.days, today])[-_MOST_DAILY_TOTALS:]
 
 
 def _drop_least_used_runs(m: Model) -> None:
     """Drops the runs that have ended, and then those with the fewest users, which is where forged ids go."""
-    run_of, runs = m.arms.entries["run"][: len(m.arms)], len(m.arms.held_runs)
+    run_of, runs = m.arms.run_of[: len(m.arms)], len(m.arms.held_runs)
     users = np.bincount(run_of, m.arms.totals["users"][: len(m.arms)], runs)
     order = np.lexsort((-users, _has_ended(m)))
     keep = np.zeros(runs, bool)
@@ -105,7 +105,7 @@ def _free_participants(m: Model) -> None:
 
     A closed experiment keeps its result. A placement with no experiment starts counting again.
     """
-    runs, run_of = m.arms.held_runs, m.arms.entries["run"][m.participants.held["arm"]]
+    runs, run_of = m.arms.held_runs, m.arms.run_of[m.participants.held["arm"]]
     sizes, excess = np.bincount(run_of, minlength=len(runs)), len(run_of)
     excess -= int(m.outcome_limits.most["participants"] * _LEFT_AFTER_DROPPING)
     for run in np.lexsort((-sizes, runs["is_experiment"], ~(ended := _has_ended(m)))):
@@ -119,11 +119,12 @@ def _free_participants(m: Model) -> None:
 
 def _keep_runs(m: Model, keep: Array) -> None:
     arms, count = m.arms, len(m.arms)
-    keep_arms = keep[arms.entries["run"][:count]]
+    keep_arms = keep[arms.run_of[:count]]
     m.participants.keep(keep_arms[m.participants.held["arm"]])
     m.participants.held["arm"] = (np.cumsum(keep_arms) - 1)[m.participants.held["arm"]]
-    arms.entries["run"][:count] = (np.cumsum(keep) - 1)[arms.entries["run"][:count]]
-    arms.days = arms.days[np.isin(arms.days["arm"], arms.entries["hash"][:count][keep_arms])]
-    for records in (arms.entries, arms.labels, arms.totals):
+    arms.run_of[:count] = (np.cumsum(keep) - 1)[arms.run_of[:count]]
+    m.daily_totals.days = m.daily_totals.days[np.isin(m.daily_totals.days["arm"], arms.hashes[:count][keep_arms])]
+    for records in (arms.hashes, arms.run_of, arms.labels, arms.totals):
         arms.state["count"] = compact(records, keep_arms)
-    arms.state["run_count"] = compact(arms.runs, keep)
+    for records in (arms.run_hashes, arms.runs):
+        arms.state["run_count"] = compact(records, keep)

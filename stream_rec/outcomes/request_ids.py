@@ -53,7 +53,7 @@ class Label(NamedTuple):
         return cls(placement, variant, run, int(share, 16) % _CONTROL, int(share, 16) >= _CONTROL)
 
 
-DIRECT = Label("direct").text()
+DIRECT = Label("direct")
 """The label of an answer that no placement gave."""
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from stream_rec.engine.queries import Queries
 from stream_rec.errors import UnknownIdError
+from stream_rec.outcomes.request_ids import DIRECT
 from stream_rec.placements.experiment import Experiment
 from stream_rec.ranking.answer import Answer
 from stream_rec.settings.loading import load_settings, validated
@@ -32,9 +33,9 @@ class Placements:
         self.refused: str | None = None
         """Why the settings file's latest edit is not in force."""
 
-    def runs(self) -> set[tuple[str, str]]:
-        """Gives the placement and run of all that is in force, as the report names them."""
-        return {(label.placement, label.run) for each in self._by_name.values() for label in each.labels}
+    def variants(self) -> set[tuple[str, str, str]]:
+        """Gives the placement, variant and run of each list that can now be served, as the report names them."""
+        return {label[:3] for each in self._by_name.values() for label in each.labels} | {DIRECT[:3]}
 
     def answer(self, queries: Queries, name: str, **request: Any) -> Answer:
         """Asks a model or a snapshot for a placement's list."""

@@ -8,6 +8,8 @@ import msgspec
 
 from stream_rec.outcomes.request_ids import DIRECT, new_request_id
 
+_DIRECT = DIRECT.text()
+
 
 class Recommendation(msgspec.Struct, frozen=True, gc=False):
     """Unpacks and indexes like a pair. It is no tuple because the garbage collector would visit each one."""
@@ -42,7 +44,7 @@ class Answer(list[Recommendation]):
     @cached_property
     def request_id(self) -> str:
         """Is to be sent back with the list that was shown, and with clicks on it."""
-        return new_request_id(DIRECT)
+        return new_request_id(_DIRECT)
 
     @classmethod
     def of_holdout(cls) -> "Answer":

@@ -14,6 +14,7 @@ from stream_rec.runtime.feed import Feed
 from stream_rec.runtime.learner import Learner, resume
 from stream_rec.runtime.ownership import open_state
 from stream_rec.runtime.rejections import RejectionLog
+from stream_rec.runtime.reporting import start_reporting
 from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.runtime.snapshotter import Snapshotter
 from stream_rec.runtime.state import State
@@ -65,6 +66,7 @@ class Sidecar(Service):
             open_state(self._path, self.settings.snapshot, workers, self.metrics) as state,
             self._listen(),
         ):
+            start_reporting(self._answering, self.placements, self.metrics, workers.stopping)
             stored = next(readable_manifests(state.folder), None)
             # Before the model and the source take the memory that compiling needs.
             load_kernels(self.settings.model.dim if stored is None else stored.model["settings"]["dim"])
