@@ -34,11 +34,11 @@ _LEAST_WORTH_COMPACTING = 65536
 class Categories(Table):
     name = CATEGORIES
     rows_per_click, rows_per_change = 0, MAX_CATEGORIES
+    filler = packed(CATEGORIES, unused="u1")  # a table needs a column
 
 
 class Listings(Component):
     name = "listings"
-    flags = packed(ITEMS, has_categories="u1")
     rows: Array = per_row(
         ITEMS,
         seen_at="i8",  # the time of the last click or listing, which expiry goes by
@@ -122,4 +122,3 @@ def write_listing(m: Model, item: int, text: Array, bounds: Array, keep_title: b
         state.memberships_end += row.categories_size
         postings.add(m, item)
     row.listed, row.seen_at = 1, max(m.clock.state.present, m.clock.state.agreed)
-    m.items.rows[item].has_categories = row.categories_size > 0

@@ -54,7 +54,7 @@ def command(
     chart: Path | None,
     as_json: bool,
 ) -> None:
-    """Score the model on a log, beside trending and co-visit baselines."""
+    """Score the model on a log, beside trending, co-visit and content baselines."""
     from stream_rec.evaluation.log import Log
     from stream_rec.evaluation.questions import Questions
     from stream_rec.evaluation.report import Report

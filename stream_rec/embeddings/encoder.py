@@ -29,12 +29,14 @@ class Embeddings(Component):
     @staticmethod
     @inline
     def on_new_item(m: Model, row: int) -> None:
-        vector = m.items.rows[row].vector
-        width = f32(
-            math.sqrt(12 / len(vector))
-        )  # a uniform number's variance is width^2 / 12, so the length is about 1
-        for factor in range(len(vector)):
-            vector[factor] = (fraction(m.random.state) - f32(0.5)) * width
+        randomise(m, m.items.rows[row].vector)
+
+
+@inline
+def randomise(m: Model, vector: Array) -> None:
+    width = f32(math.sqrt(12 / len(vector)))  # a uniform number's variance is width^2 / 12, so the length is about 1
+    for factor in range(len(vector)):
+        vector[factor] = (fraction(m.random.state) - f32(0.5)) * width
 
 
 @inline

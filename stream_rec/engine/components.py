@@ -7,11 +7,14 @@ import numpy as np
 from stream_rec.catalogue.items import Items, Withdrawn
 from stream_rec.catalogue.listings import Categories, Listings
 from stream_rec.catalogue.postings import Postings
+from stream_rec.content.postings import TokenPostings
+from stream_rec.content.profile import Profile
+from stream_rec.content.tokens import Content, Tokens
 from stream_rec.embeddings.batch import MiniBatch, Training
-from stream_rec.embeddings.categories import CategoryVectors
 from stream_rec.embeddings.encoder import Embeddings
 from stream_rec.embeddings.losses import LOSSES
 from stream_rec.embeddings.samplers import SAMPLERS
+from stream_rec.embeddings.tokens import TokenVectors
 from stream_rec.embeddings.workers import Inboxes
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.outcomes import limits as outcomes
@@ -19,6 +22,7 @@ from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
+from stream_rec.retrieval.sources.content import Matches
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals.covisits import Covisits
 from stream_rec.signals.crowds import Crowds
@@ -58,7 +62,8 @@ COMPONENTS: Components = (
     *(Users, Histories, Actions, Identity, Forgotten),
     *(Items, Withdrawn, Categories, Listings, Postings),
     *(Crowds, Covisits, Visits, Trend, RecentClicks, HotItems),
-    *(Embeddings, CategoryVectors, Training),
+    *(Tokens, Content, TokenPostings),
+    *(Embeddings, TokenVectors, Training),
     *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
     *(each for method in LOSSES for each in method.components),
     *outcomes.COMPONENTS,
@@ -66,7 +71,7 @@ COMPONENTS: Components = (
 )
 """Their hooks are called in this order."""
 
-QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch)
+QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, Profile, Matches)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

@@ -24,7 +24,7 @@ _COLUMNS = {
     "items": "core: count=items added=new_items evicted=evicted_items; items: status; "
     "item_id_offsets: id_offsets; item_id_bytes: id_bytes",
     "categories": "core: count=categories; category_id_offsets: id_offsets; category_id_bytes: id_bytes",
-    "listings": "core: titles_end=listings_end memberships_end garbage=listings_waste; items: has_categories; "
+    "listings": "core: titles_end=listings_end memberships_end garbage=listings_waste; "
     "shelf: seen_at title_start=listing_start categories_start title_size=listing_size categories_size listed; "
     "listings: titles; memberships: memberships",
     "covisits": "covisits: items next near",
@@ -33,7 +33,6 @@ _COLUMNS = {
     "recent": "core: count=counted; items: in_short_window in_long_window; window: window",
     "hot": "core: items=hot count=hot_count as_of=hot_as_of just_listed listed",
     "embeddings": "items: vector bias accumulator=energy context_accumulator=context_energy; contexts: context=vector",
-    "category_vectors": "categories: vector",
     "training": "core: pending steps=trained refresh_due=sort_due gradient "
     "loss effective_sample_size item_norm context_norm; "
     "examples: context context_weights length item weight trend score=by_score product=by_product",

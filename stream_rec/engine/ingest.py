@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from stream_rec.embeddings import categories, encoder, workers
+from stream_rec.content.tokens import has_tokens
+from stream_rec.embeddings import encoder, workers
+from stream_rec.embeddings import tokens as token_vectors
 from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.engine import acting, maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
@@ -97,17 +99,15 @@ def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, time:
     if is_in_crowd(user):
         counts = heavier = False
 
-    if item.has_categories and not is_clicked(item):
-        categories.stand_in(m, row)
     if config.train and (counts or heavier):
         # No query could have listed an item that this click made known. The reranker would learn to favour its like.
         known = is_clicked(item) or m.listings.rows[row].listed
         if counts and config.rerank and m.recent.state.count >= m.reranker.state.due and known:
             training.train_reranker(m, s, history, idle, row)
+        if has_tokens(m, row):  # after the reranker, which must see the vector that a query would have
+            token_vectors.on_click(m, row)
         if len(history):
             _queue_example(m, s, history, idle, row, weight if heavier else weight * user_weight)
-        if item.has_categories:
-            categories.follow(m, row)
     if counts:
         _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks))
     histories.append(m, user, position, row, weight_code, pause, time)

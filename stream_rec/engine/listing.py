@@ -9,7 +9,9 @@ import numpy as np
 
 from stream_rec.catalogue.items import AVAILABLE, REMOVED, UNAVAILABLE, set_status
 from stream_rec.catalogue.listings import MAX_CATEGORIES, MAX_TITLE, needs_compaction, write_listing
-from stream_rec.embeddings import categories
+from stream_rec.content import tokens
+from stream_rec.content.keys import PackedKeys
+from stream_rec.embeddings import tokens as token_vectors
 from stream_rec.engine import maintenance
 from stream_rec.engine.ingest import DESCRIBE, item_row
 from stream_rec.errors import InputError
@@ -26,6 +28,7 @@ from stream_rec.store.model import Model
 
 _read_listing = msgspec.json.Decoder(Listing).decode
 _STATUS, _KEEPS_TITLE, _KEEPS_CATEGORIES = _FLAGS = range(3)
+_REMOVAL = Listing()
 _SAME_STATUS = 255
 _STATUSES = {True: AVAILABLE, False: UNAVAILABLE, None: _SAME_STATUS}
 
@@ -38,6 +41,7 @@ class PackedListings(NamedTuple):
     flags: Array
     numbers: Array
     """Each row's listing. Listing 0 is a removal's."""
+    keys: PackedKeys
 
     @staticmethod
     def of(kinds: Array, listings: Sequence[Listing]) -> "PackedListings":
@@ -57,7 +61,9 @@ class PackedListings(NamedTuple):
             if (np.diff(texts.offsets) > limits).any():
                 raise InputError(f"a title may have {MAX_TITLE} bytes at most, and a category {MAX_ID_BYTES}")
         described, flag_rows = kinds == DESCRIBE, np.array(flags, np.uint8).reshape(-1, len(_FLAGS))
-        return PackedListings(texts, firsts, flag_rows, described.cumsum() * described)
+        return PackedListings(
+            texts, firsts, flag_rows, described.cumsum() * described, PackedKeys.of([_REMOVAL, *listings])
+        )
 
 
 def listing_of(
@@ -78,6 +84,8 @@ def listing_of(
         numbers = None if vector is None else tuple(map(float, vector))
     except (TypeError, ValueError):
         raise InputError("a vector must be a list of numbers") from None
+    if numbers and not np.isfinite(numbers).all():
+        raise InputError("a vector's numbers must be finite")
     return Listing(
         title,
         None if partial and categories is None else tuple(map(text_of, names)),
@@ -109,22 +117,20 @@ def _list_item(m: Model, name: Text, listings: PackedListings, number: int) -> N
         status = AVAILABLE if relisted else item.status
     if status == AVAILABLE and (item.status != AVAILABLE or not is_clicked(item)):
         note_listed(m.hot.state, row)
-    had_categories = item.has_categories
     bounds = listings.texts.offsets[listings.firsts[number] : listings.firsts[number + 1] + 1]
     write_listing(m, row, listings.texts.text, bounds, flags[_KEEPS_TITLE], flags[_KEEPS_CATEGORIES])
     set_status(m, row, status)
     if not is_clicked(item):
         item.tick = m.trend.state.ticks
-        categories.stand_in(m, row)
-    elif m.config.values.train and item.has_categories and not had_categories:
-        categories.catch_up(m, row)
+    if tokens.write_tokens(m, row, listings.keys, number):
+        token_vectors.on_new_tokens(m, row)
 
 
 @lean_kernel
 def apply_listings(m: Model, items: Ids, listings: PackedListings, start: int, stop: int) -> int:
     """Applies listings and removals. Gives the first row not applied: it stops early when maintenance is due."""
     for row in range(start, stop):
-        if needs_compaction(m) or maintenance.is_due(m) or not fits(m.capacity, 1, True):
+        if needs_compaction(m) or tokens.needs_compaction(m) or maintenance.is_due(m) or not fits(m.capacity, 1, True):
             return row
         _list_item(m, (items.text, items.offsets[row], items.offsets[row + 1]), listings, listings.numbers[row])
     return stop

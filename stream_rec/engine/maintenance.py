@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stream_rec.catalogue.items import AVAILABLE
-from stream_rec.embeddings import categories
+from stream_rec.embeddings.tokens import renew_stand_ins
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline
 from stream_rec.outcomes import limits as outcomes
@@ -124,7 +124,7 @@ def _refresh(m: Model) -> None:
     """Renews the sampler's tables: often while the stream is young, and later about every n ln n draws from n items."""
     m.sampler.refresh(m)
     clicks, ranked = int(m.recent.state["count"]), max(2, int(m.adaptive.state["items"]))
-    longest = max(_LEAST_MATURE_PERIOD, int(ranked * math.log(ranked)), len(m.items) if len(m.categories) else 0)
+    longest = max(_LEAST_MATURE_PERIOD, int(ranked * math.log(ranked)), len(m.items) if len(m.tokens) else 0)
     m.training.state["refresh_due"] = clicks + min(max(_FIRST_REFRESH_PERIOD, clicks // _REFRESHES_A_LIFETIME), longest)
-    if len(m.categories):
-        categories.renew_stand_ins(m)
+    if len(m.tokens):
+        renew_stand_ins(m)

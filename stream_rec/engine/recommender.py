@@ -11,9 +11,11 @@ import numpy as np
 from pydantic import ValidationError
 
 from stream_rec.catalogue.listings import needs_compaction
+from stream_rec.content import tokens
 from stream_rec.embeddings.workers import TrainingThreads
 from stream_rec.engine import ingest
 from stream_rec.engine.components import QUERY_SCRATCH, TRAINING_SCRATCH, build_model
+from stream_rec.engine.content import tokenise_stored_listings
 from stream_rec.engine.listing import PackedListings, apply_listings, listing_of, read_listings
 from stream_rec.engine.maintenance import Maintenance
 from stream_rec.engine.queries import Queries
@@ -89,6 +91,7 @@ class Recommender(Queries):
     ) -> None:
         self.settings = settings
         self._model = m = build_model(settings, model_memory(settings.memory_mb), stored, train)
+        tokenise_stored_listings(m)
         self._maintenance = Maintenance(m)
         self._scratch = Scratch(TRAINING_SCRATCH, settings)
         self._scratch.batch.examples = m.training.examples
@@ -167,6 +170,8 @@ class Recommender(Queries):
                     self._maintenance.run(changing=True)
                     if needs_compaction(m):
                         m.listings.compact(m)
+                    if tokens.needs_compaction(m):
+                        m.content.compact(m)
 
     def _list_one(self, kind: Kind, item: Id, *listing: Listing) -> None:
         self._apply_listings(usable_ids([item], "item"), PackedListings.of(np.array([kind]), listing), 0, 1)

@@ -1,4 +1,4 @@
-"""Two cheap recommenders that are hard to beat, each tuned on the very log that it is scored on."""
+"""Cheap recommenders that are hard to beat, each tuned on the very log that it is scored on."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_rec.evaluation.content import ItemTokens, add_likeness, item_tokens
 from stream_rec.evaluation.log import Log, LoggedClicks, Numbers
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.scores import Ranked, judge, score
@@ -25,11 +26,14 @@ class Covisit(NamedTuple):
     """The weight of "b came before a" beside "b came after a"."""
     visits: int = 500
     """How many of an item's latest clicks are looked around. Few are enough to compare settings."""
+    content: float = 0.0
+    """The weight of the squared TF-IDF likeness to the last clicks, which is multiplied by ln(2 + recent clicks)."""
 
 
 _HORIZONS = (1_000, 10_000, 100_000, 1_000_000)
 _MEMORIES = (5_000, 30_000, 1_000_000, 30_000_000)
 _WINDOWS = ((5, 1.0), (10, 0.0), (20, 0.5))
+_CONTENT_WEIGHTS = (0.003, 0.02, 0.1)
 _TUNING_QUESTIONS = 1250
 _SPARE_TRENDING = 80
 _MOST_SKIPPED = 1000
@@ -46,10 +50,20 @@ def baselines(log: Log, questions: Questions) -> dict[str, list[Ranked]]:
         return settings[int(np.argmax([each.hit_rate.value + each.mrr.value for each in scores]))]
 
     horizon = best(_HORIZONS, lambda horizon: trending(log, sample, horizon))
-    setting = best([Covisit(memory, 5, 0.5) for memory in _MEMORIES], lambda each: covisit(log, sample, horizon, each))
+    catalogue = item_tokens(log)
+
+    def ask(setting: Covisit) -> list[Ranked]:
+        return covisit(log, sample, horizon, setting, catalogue)
+
+    setting = best([Covisit(memory, 5, 0.5) for memory in _MEMORIES], ask)
     shapes = [Covisit(setting.memory, window, back) for window, back in _WINDOWS]
-    setting = best(shapes, lambda each: covisit(log, sample, horizon, each))._replace(visits=_FINAL_VISITS)
-    return {"trending": trending(log, questions, horizon), "co-visit": covisit(log, questions, horizon, setting)}
+    settings = {"co-visit": best(shapes, ask)}
+    if len(catalogue.tokens):
+        settings["content"] = best([settings["co-visit"]._replace(content=each) for each in _CONTENT_WEIGHTS], ask)
+    return {"trending": trending(log, questions, horizon)} | {
+        name: covisit(log, questions, horizon, each._replace(visits=_FINAL_VISITS), catalogue)
+        for name, each in settings.items()
+    }
 
 
 def trending(log: Log, questions: Questions, horizon: int) -> list[Ranked]:
@@ -57,11 +71,13 @@ def trending(log: Log, questions: Questions, horizon: int) -> list[Ranked]:
     return _judged(log, questions, _trending(log.clicks, questions.clicks, questions.k, questions.repeats, horizon)[0])
 
 
-def covisit(log: Log, questions: Questions, horizon: int, setting: Covisit) -> list[Ranked]:
-    """What others clicked around the user's last few items, with a little of what is trending."""
+def covisit(log: Log, questions: Questions, horizon: int, setting: Covisit, catalogue: ItemTokens) -> list[Ranked]:
+    """What others clicked around the user's last few items, with a little of what is trending and what is alike."""
     asked, k, repeats = questions.clicks, questions.k, questions.repeats
     popular, shares = _trending(log.clicks, asked, k + _SPARE_TRENDING, repeats, horizon)
-    return _judged(log, questions, _covisit(log.clicks, asked, k, repeats, setting, popular, shares))
+    return _judged(
+        log, questions, _covisit(log.clicks, asked, k, repeats, setting, popular, shares, catalogue, horizon)
+    )
 
 
 def _judged(log: Log, questions: Questions, lists: Numbers) -> list[Ranked]:
@@ -110,15 +126,25 @@ def _trending(clicks: LoggedClicks, asked: Numbers, k: int, repeats: bool, horiz
 
 @kernel
 def _covisit(
-    clicks: LoggedClicks, asked: Numbers, k: int, repeats: bool, setting: Covisit, popular: Numbers, shares: Floats
+    clicks: LoggedClicks,
+    asked: Numbers,
+    k: int,
+    repeats: bool,
+    setting: Covisit,
+    popular: Numbers,
+    shares: Floats,
+    catalogue: ItemTokens,
+    horizon: int,
 ) -> Numbers:
     """Counts are gathered afresh for each question, so memory does not grow with the number of item pairs."""
     lists = np.full((len(asked), k), -1)
     fade = np.exp(-np.arange(_FADE_STEPS * _FADE_SPAN) / _FADE_STEPS)
     others = np.empty(2 * setting.window * setting.visits, np.int64)
     weights = np.empty(len(others))
-    scores = np.zeros(len(clicks.by_item.starts) - 1)
-    scored = np.empty(len(scores), np.int64)
+    scores = np.zeros(len(catalogue.listed_at))
+    likeness, counts, counted_at = np.zeros_like(scores), np.zeros_like(scores), np.zeros_like(scores)
+    scored, alike = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    learnt = 0
     for question, click in enumerate(asked):
         size = _add(scores, scored, 0, popular[question], 0.1 * shares[question] + 1e-300)
         history = _history(clicks, click)
@@ -126,6 +152,14 @@ def _covisit(
             found = _visited_with(clicks, fade, earlier, click, setting, others, weights)
             weights[:found] /= (weights[:found].sum() + 10) * (gap + 1)
             size = _add(scores, scored, size, others[:found], weights[:found])
+        if setting.content:
+            for at in range(learnt, click):
+                item = clicks.items[at]
+                counts[item], counted_at[item] = 1 + counts[item] * np.exp((counted_at[item] - at) / horizon), at
+            items, learnt = alike[: add_likeness(catalogue, history, click, likeness, alike)], click
+            recent = counts[items] * np.exp((counted_at[items] - click) / horizon)
+            amounts = setting.content * likeness[items] ** 2 * np.log(2 + recent) * catalogue.noise[items]
+            size, likeness[items] = _add(scores, scored, size, items, amounts + 1e-300), 0
         if not repeats:
             scores[history] = 0
         candidates = scored[:size]

@@ -58,10 +58,10 @@ class Log:
         self.times: Numbers = np.concatenate([batch.times for batch in self._batches])[self._rows]
         users, self.user_ids = self._numbered([batch.users for batch in self._batches])
         items, self.item_ids = self._numbered([batch.items for batch in self._batches])
-        by_user, places = _grouped(users), np.empty_like(users)
+        by_user, places = grouped(users), np.empty_like(users)
         places[by_user.clicks] = np.arange(len(users))
         trails = np.stack([users[by_user.clicks], items[by_user.clicks], by_user.clicks], axis=1, dtype=np.int32)
-        self.clicks = LoggedClicks(users, items, by_user, _grouped(items), places, trails)
+        self.clicks = LoggedClicks(users, items, by_user, grouped(items), places, trails)
 
     @classmethod
     def read(cls, url: str, settings: SourceSettings, limit: int | None = None) -> Self:
@@ -101,5 +101,5 @@ class Log:
         return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
 
 
-def _grouped(owners: Numbers) -> Grouped:
+def grouped(owners: Numbers) -> Grouped:
     return Grouped(np.argsort(owners, kind="stable"), np.concatenate([[0], np.bincount(owners).cumsum()]))

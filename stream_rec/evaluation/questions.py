@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from stream_rec.errors import InputError
 from stream_rec.evaluation.log import Log, Numbers
 
+COLD_CLICKS = 2
+"""A cold item has at most so many earlier clicks."""
+
 
 @dataclass(frozen=True)
 class Questions:
@@ -37,10 +40,14 @@ class Questions:
         by_count = np.argsort(-counts, kind="stable")
         head_items = by_count[: np.searchsorted(counts[by_count].cumsum(), len(log) / 2) + 1]
         head = np.isin(clicks.items[self.clicks], head_items)
+        earlier_clicks = (
+            np.argsort(clicks.by_item.clicks)[self.clicks] - clicks.by_item.starts[clicks.items[self.clicks]]
+        )
         return {
             "all": np.ones_like(new),
             "new users": new,
             "returning users": ~new,
             "head items": head,
             "tail items": ~head,
+            "cold items": earlier_clicks <= COLD_CLICKS,
         }

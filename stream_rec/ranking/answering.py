@@ -30,6 +30,7 @@ def _choose(m: Model, s: Scratch, search: Search) -> int:
     features.describe_candidates(m, s, inputs)
     if rerank:
         reranker.score_candidates(s, m.reranker.average)
+        features.favour_cold_items(m, s)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
         if passes(m, row, search.categories, search.among != ALLOWED_UNAVAILABLE):

@@ -57,6 +57,7 @@ class QueryScratch(Component):
             "count": "i8",
             "eligible": "i8",  # only the first so many may be listed
             "unsampled": "i8",  # the candidates after the first so many were drawn at random
+            "inputs_used": "i8",  # the reranker's other inputs are 0
             "too_few": "?",  # the search found too few items that pass the filters, and is to be made deeper
             # Items that are being scored by the embeddings alone, a SIMD vector at a time:
             "waiting": "i8",

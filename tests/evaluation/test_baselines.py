@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from stream_rec.evaluation.baselines import Covisit, baselines, covisit, trending
+from stream_rec.evaluation.content import item_tokens
 from stream_rec.evaluation.log import Log
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.scores import score
@@ -48,7 +49,7 @@ def test_trending_lists_what_plain_counting_does(log, horizon, repeats):
 @pytest.mark.parametrize("setting", [Covisit(500, 5, 0.5), Covisit(10**6, 10, 0.0)])
 def test_covisit_lists_items_as_good_as_tables_of_all_pairs_do(log, setting):
     questions = Questions.choose(log, 15, 10, 0.1, repeats=False)
-    for click, outcome in zip(questions.clicks, covisit(log, questions, 1000, setting), strict=True):
+    for click, outcome in zip(questions.clicks, covisit(log, questions, 1000, setting, item_tokens(log)), strict=True):
         scores, history = plain_scores(log, click, 1000, setting)
         best = [value for item, value in scores.most_common() if item not in history][:10]
         assert not set(outcome.listed) & set(history)

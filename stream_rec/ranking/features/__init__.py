@@ -10,7 +10,7 @@ from stream_rec.kernels.dispatch import results_of
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import LINE, load, load_at, store
 from stream_rec.kernels.simd_math import dot, f32, log, where
-from stream_rec.ranking.features import embedding, evidence, popularity
+from stream_rec.ranking.features import content, embedding, evidence, popularity
 from stream_rec.signals.trend import decayed_clicks
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
@@ -28,6 +28,7 @@ FEATURES = (
     embedding.last_click_product,
     evidence.evidence_strength,
     evidence.evidence_lift,
+    content.likeness,  # last, so that a model with no catalogue can skip it
 )
 
 _LANES = [(feature, lane) for feature in FEATURES for lane in range(feature.width)]
@@ -41,6 +42,8 @@ _OFFSETS = [0, *accumulate(feature.width for feature in FEATURES[:-1])]
 _PRODUCT, _BIAS, _TREND = (
     _OFFSETS[FEATURES.index(each)] for each in (embedding.product, embedding.bias, popularity.trend)
 )
+_CONTENT = _OFFSETS[FEATURES.index(content.likeness)]
+_WITHOUT_CONTENT = _CONTENT + -_CONTENT % LINE
 _SCALES = np.array([feature.scale for feature, _ in _LANES] + [0] * _PADDING, np.float32)
 _TAKES_LOG = np.array([feature.log for feature, _ in _LANES] + [0] * _PADDING, np.int32)
 _write_values = results_of([feature.value for feature in FEATURES], _OFFSETS)
@@ -52,6 +55,7 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
     query, trend = s.query, m.trend.state
     phi = load(query.state.context)
     query.state.squared_norm = dot(phi, phi)
+    query.state.inputs_used = INPUTS if m.tokens.state.count else _WITHOUT_CONTENT
     for place in range(query.state.count):
         candidate = query.candidates[place]
         item = m.items.rows[np.uint32(candidate.row)]
@@ -63,10 +67,17 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
     for place in range(query.state.count):
         _write_values(inputs[place * INPUTS :], m, s, query.candidates[place])
     for start in range(0, query.state.count * INPUTS, INPUTS):
-        for at in range(0, INPUTS, LINE):
+        for at in range(0, _WITHOUT_CONTENT, LINE):
             values = load_at(inputs, start + at, LINE)
             values = where(load_at(_TAKES_LOG, at, LINE) > 0, log(values), values)
             store(inputs, values * load_at(_SCALES, at, LINE), start + at)
+
+
+@inline
+def favour_cold_items(m: Model, s: Scratch) -> None:
+    """Changes the reranker's scores, in serving only."""
+    for place in range(s.query.state.count if m.tokens.state.count else 0):
+        s.rerank.scores[place] += content.bonus(s, s.rerank.inputs[place * INPUTS + _CONTENT :])
 
 
 @inline

@@ -1,9 +1,17 @@
 """Where candidates come from. A source is a module with a `CandidateSource`, and its place in this registry."""
 
 from stream_rec.kernels.dispatch import Kernel, each_of
-from stream_rec.retrieval.sources import covisits, hot, repeats, sampled, search
+from stream_rec.retrieval.sources import content, covisits, hot, repeats, sampled, search
 
-SOURCES = (search.SOURCE, covisits.SOURCE, hot.SOURCE, repeats.SOURCE, sampled.SOURCE)
+SOURCES = (
+    search.SOURCE,
+    covisits.SOURCE,
+    hot.SOURCE,
+    repeats.SOURCE,
+    content.SERVING,
+    content.TRAINING,
+    sampled.SOURCE,
+)
 """In the order of their turn. `search` comes first and `sampled` last, as each records the count of candidates."""
 
 

@@ -1,0 +1,1 @@
+"""What items are about: their tokens, and the items of each token."""
