@@ -18,12 +18,15 @@ from stream_rec.embeddings.tokens import TokenVectors
 from stream_rec.embeddings.workers import Inboxes
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.outcomes import limits as outcomes
+from stream_rec.ranking.click_model import ClickModel, ClickScratch
+from stream_rec.ranking.click_training import ClickTraining
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
 from stream_rec.retrieval.sources.content import Matches
 from stream_rec.settings.model import ModelSettings
+from stream_rec.signals.click_rates import ClickRates
 from stream_rec.signals.covisits import Covisits
 from stream_rec.signals.crowds import Crowds
 from stream_rec.signals.hot import HotItems
@@ -39,6 +42,7 @@ from stream_rec.store.scratch import Marks, TopK
 from stream_rec.users.actions import Actions
 from stream_rec.users.histories import Histories
 from stream_rec.users.identity import Forgotten, Identity
+from stream_rec.users.impressions import Impressions
 from stream_rec.users.table import Users
 
 LOOKUPS = 64
@@ -68,10 +72,11 @@ COMPONENTS: Components = (
     *(each for method in LOSSES for each in method.components),
     *outcomes.COMPONENTS,
     *(RowMoves, Reranker),
+    *(Impressions, ClickRates, ClickModel, ClickTraining),
 )
 """Their hooks are called in this order."""
 
-QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, Profile, Matches)
+QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

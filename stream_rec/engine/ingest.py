@@ -8,6 +8,7 @@ from stream_rec.embeddings import tokens as token_vectors
 from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.engine import acting, maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
+from stream_rec.engine.shown import apply_shown
 from stream_rec.events import Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
@@ -23,20 +24,16 @@ from stream_rec.store import clock, ids, tombstones
 from stream_rec.store.capacity import USER_SIDE, fits
 from stream_rec.store.clock import is_dated
 from stream_rec.store.component import NONE
-from stream_rec.store.ids import Text, Texts
+from stream_rec.store.ids import Text, Texts, id_at
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.users import blocks, histories, identity
 from stream_rec.users.actions import CART_REMOVAL, PURCHASE, VIEW
 from stream_rec.users.histories import NEW_VISIT, history_of
 from stream_rec.users.identity import owner_of
-from stream_rec.users.table import count_in_click_rate, note_time, user_row
+from stream_rec.users.table import MUTED_RATE, TICKS_LOST_TO_RATE, count_in_click_rate, note_time, user_row
 
-MUTED_RATE = 1000
-"""A user with more clicks than this in about a day changes only their own history."""
 FREE_REPEATS = 8
-TICKS_LOST_TO_RATE = f32(0.05)
-"""A click counts for 1 / (1 + this times the user's other clicks of the day) in the trends."""
 RARE_CLICKS, BACKWARD_WEIGHT = 100, f32(0.5)
 PREFETCHED_CONTEXT = 4
 CLICK, FORGET, MERGE, DESCRIBE, REMOVE, SHOWN = map(int, Kind)
@@ -172,7 +169,7 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
     event = Event(owner, item, found.user_hashes[at], types[index], orders[index], revenue[index], weight, time, index)
     _on_event(m, s, event)
-    request = _id_at(requests, index)
+    request = id_at(requests, index)
     if crediting.wants_event(m, time, request) and event.type < CART_REMOVAL:
         owner_hash, is_purchase = ids.hash_of_row(m.users, owner), event.type == PURCHASE
         crediting.count_event(m, owner_hash, found.item_hashes[at], time, is_purchase, event.revenue, request)
@@ -186,25 +183,11 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
     m.listings.rows[item].seen_at = clock.later_of(m, m.listings.rows[item].seen_at, seen_at)
 
 
-@routine
-def _count_shown(m: Model, user_id: Text, item_id: Text, stamp: int, begins_list: bool, request: Text) -> None:
-    user = ids.hash_of(*user_id)
-    if m.config.values.train and request[2] > request[1] and not identity.is_forgotten(m, user, stamp):
-        owner = ids.hash_of_row(m.users, owner_of(m.users.rows, user_row(m, user_id)))
-        time = stamp if is_dated(m, stamp) else m.clock.state.now
-        crediting.count_impression(m, owner, ids.hash_of(*item_id), time, begins_list, request)
-
-
 @lean_kernel
 def most_forgotten(m: Model) -> int:
     """Gives the number of tombstones past which the oldest are dropped."""
     most: int = max(tombstones.LEAST_KEPT, m.capacity.limits.rows[USER_SIDE] // _USERS_A_TOMBSTONE)
     return most
-
-
-@inline
-def _id_at(texts: Texts, event: int) -> Text:
-    return texts[0], texts[1][event], texts[1][event + 1]
 
 
 @lean_kernel
@@ -244,18 +227,18 @@ def apply_user_events(
             if maintenance.is_due(m) or not (all_fit or acting.has_room(m, types[event])):
                 return event
             _look_ahead(m, s.lookups.state, at, count)
-            user, item = _id_at(users, event), _id_at(items, event)
+            user, item = id_at(users, event), id_at(items, event)
             _learn_event(m, s, user, item, at, event, (times, received, weights, types, orders, revenue, requests))
         first += count
         if not count:
             if maintenance.is_due(m) or not fits(m.capacity, 1, True) or m.forgotten.state.count > most_forgotten(m):
                 return first
+            if kinds[first] == SHOWN:
+                first += apply_shown(m, s, (users, items, requests), (kinds, times, weights, received), first, stop)
+                continue
             if kinds[first] == FORGET:
-                identity.forget(m, _id_at(users, first), times[first])
+                identity.forget(m, id_at(users, first), times[first])
             elif kinds[first] == MERGE:
-                identity.merge(m, s, _id_at(items, first), _id_at(users, first), times[first], received[first])
-            elif kinds[first] == SHOWN:
-                user, item = _id_at(users, first), _id_at(items, first)
-                _count_shown(m, user, item, times[first], weights[first] == 1, _id_at(requests, first))
+                identity.merge(m, s, id_at(items, first), id_at(users, first), times[first], received[first])
             first += 1
     return stop

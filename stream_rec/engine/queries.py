@@ -93,7 +93,7 @@ class Queries(ABC):
         if query.allow is not None:
             allowed = set(map(text_of, query.allow))
             names = [name for name in names if name in allowed]
-        query = query._replace(allow=names, exclude=_exclude(filters, EXCLUDE_NONE))
+        query = query._replace(allow=names, offered=True, exclude=_exclude(filters, EXCLUDE_NONE))
         with ranker.reading:
             answer = _ask(ranker, user, query)
             if len(answer) < min(query.k, len(names)):

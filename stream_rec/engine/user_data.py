@@ -32,6 +32,15 @@ class UserItem(msgspec.Struct):
     """It was disliked or returned, and not bought since."""
 
 
+class ShownItem(msgspec.Struct):
+    item: str
+    time: datetime | None
+    """The stream's time at its last impression."""
+    place: int
+    ignored: float
+    """Recent impressions with no click, each weighed by the attention that its place gets."""
+
+
 class UserData(msgspec.Struct):
     user: str
     """The id that owns the history: the one asked for, or the one that it was merged into."""
@@ -41,6 +50,8 @@ class UserData(msgspec.Struct):
     aliases: list[str]
     items: list[UserItem]
     """Oldest first."""
+    shown: list[ShownItem] = []
+    """The last items that the user was shown, oldest list first."""
 
 
 def read_user(ranker: Ranker, user: Id) -> UserData:
@@ -52,7 +63,15 @@ def read_user(ranker: Ranker, user: Id) -> UserData:
     aliases, alias = [], row
     while (alias := int(m.users.rows["next_alias"][alias])) != NONE:
         aliases.append(m.users.id_of(alias))
-    return UserData(m.users.id_of(row), True, forgotten, aliases, _items_of(m, row))
+    return UserData(m.users.id_of(row), True, forgotten, aliases, _items_of(m, row), _shown_to(m, row))
+
+
+def _shown_to(m: Model, row: int) -> list[ShownItem]:
+    is_dated = bool(m.clock.state["witnesses"])
+    return [
+        ShownItem(m.items.id_of(item), _time(seconds * is_dated), place, ignored)
+        for item, seconds, place, ignored in m.impressions.of(row)
+    ]
 
 
 def _items_of(m: Model, row: int) -> list[UserItem]:

@@ -5,7 +5,7 @@ from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
-from stream_rec.ranking import features, gates, reranker
+from stream_rec.ranking import click_model, features, gates, reranker
 from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED, passes
@@ -24,18 +24,21 @@ COUNT, PERSONAL, FIRST_ITEM = range(3)
 
 
 @routine
-def _choose(m: Model, s: Scratch, search: Search) -> int:
+def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, model: int) -> int:
     """Leaves the best k candidates in `s.top`, and counts them."""
     rerank, inputs = m.config.values.rerank, s.rerank.inputs
     features.describe_candidates(m, s, inputs)
     if rerank:
         reranker.score_candidates(s, m.reranker.average)
         features.favour_cold_items(m, s)
+    else:
+        for place in range(s.query.state.count):
+            s.rerank.scores[place] = features.embedding_score(inputs[place * INPUTS :])
+    click_model.adjust(m, s, user, history, model)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
         if passes(m, row, search.categories, search.among != ALLOWED_UNAVAILABLE):
-            x = inputs[place * INPUTS :]
-            score = s.rerank.scores[place] if rerank else features.embedding_score(x)
+            x, score = inputs[place * INPUTS :], s.rerank.scores[place]
             scratch.offer(s.top, search.k, row, score - f32(1 - search.popularity) * features.log_trend(x))
     return scratch.finish(s.top)
 
@@ -47,6 +50,7 @@ def answer(
     users: Array,
     recent: Array,
     personal: bool,
+    offered: bool,
     among: int,
     listed: Array,
     denied: Array,
@@ -60,7 +64,7 @@ def answer(
 
     `listed` has a row of the items to search for each user, or one for all.
     """
-    wanting, marks = 0, s.marks.of
+    wanting, marks, model = 0, s.marks.of, click_model.model_for(personal, offered)
     for at in range(len(users)):
         seen, idle = query.history_with(m, s, users[at], recent)
         history = seen if personal else seen[:0]
@@ -74,7 +78,7 @@ def answer(
 
         search = Search(among, listed[at % len(listed)], scores.shape[1], popularity, categories)
         gather_for_serving(m, s, history, search)
-        count = NONE if s.query.state.too_few else _choose(m, s, search)
+        count = NONE if s.query.state.too_few else _choose(m, s, search, users[at], history, model)
         found[at, COUNT], found[at, PERSONAL], wanting = count, len(history) > 0, wanting + (count == NONE)
         for place in range(count):
             found[at, FIRST_ITEM + place], scores[at, place] = s.top.items[place], s.top.scores[place]

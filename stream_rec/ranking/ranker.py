@@ -52,6 +52,8 @@ class Query(NamedTuple):
     long_tail: float
     unavailable: bool = False
     """List those of the allowed items that are not available, in place of those that are."""
+    offered: bool = False
+    """The allowed items are a list that the caller is about to show."""
 
 
 class Ranker:
@@ -125,7 +127,7 @@ class Ranker:
         among, listed = self._items_to_search(s, users, query, lists, k, depth)
         found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
         filters = denied, categories, query.exclude, 1.0 - query.long_tail
-        if answering.answer(m, s, users, recent, query.personal, among, listed, *filters, found, scores):
+        if answering.answer(m, s, users, recent, query.personal, query.offered, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)
         return found, scores

@@ -116,6 +116,22 @@ def _find(table: Table, hashed: Any, text: Array, start: int, stop: int) -> Any:
 
 
 @inline
+def id_at(texts: Texts, index: int) -> Text:
+    return texts[0], texts[1][index], texts[1][index + 1]
+
+
+@inline
+def same(texts: Texts, one: int, other: int) -> Any:
+    """Tells whether two of the ids are equal."""
+    text, bounds = texts
+    size = bounds[one + 1] - bounds[one]
+    equal = size == bounds[other + 1] - bounds[other]
+    for at in range(0, size if equal else 0, 8):
+        equal &= _word(text, bounds[one] + at, bounds[one + 1]) == _word(text, bounds[other] + at, bounds[other + 1])
+    return equal
+
+
+@inline
 def look_up(table: Table, name: Text) -> Any:
     """Gives the id's row, or NONE."""
     return _find(table, hash_of(*name), *name)

@@ -18,7 +18,7 @@ from stream_rec.store.ids import Text
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
-from stream_rec.users import actions, histories
+from stream_rec.users import actions, histories, impressions
 from stream_rec.users.table import STRAY, note_time, user_row
 
 Until = tuple[int, int]
@@ -127,6 +127,7 @@ def _erase_row(m: Model, row: int) -> Any:
     user = m.users.rows[row]
     histories.release(m.histories, user)
     actions.release(m, row)
+    impressions.erase(m, row)
     user.next_alias, user.owner, user.erased = NONE, NONE, 1
     user.last_time, user.latest_time, user.credible_time, user.seen_at = 0, 0, 0, 0
     user.click_rate, user.arrival = 0, 0
@@ -270,6 +271,7 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received
         actions.merge_actions(m, alias, owner)
         _merge_rows(m, s, users[alias], users[owner])
         crediting.merge_users(m, anonymous_hash, ids.hash_of_row(m.users, owner))
+        impressions.merge(m, alias, owner)
     else:
         _detach(users, alias)  # another user logs in on the same device: the first keeps their history
     _adopt(m, owner, alias)

@@ -13,6 +13,10 @@ from stream_rec.store.model import Model
 
 RATE_TIME, RATE_EVENTS = DAY, 100_000
 """A user's click rate halves after this much time, or this many events of others."""
+MUTED_RATE = 1000
+"""A user with more clicks than this in about a day changes only their own history."""
+TICKS_LOST_TO_RATE = f32(0.05)
+"""A click counts for 1 / (1 + this times the user's other clicks of the day) in the trends."""
 STRAY = 30 * DAY
 """One user's times that are so far ahead of everyone else's are wrong."""
 

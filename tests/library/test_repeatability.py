@@ -157,7 +157,7 @@ def test_lent_arrays_are_read_only_and_the_model_learns_on():
     assert differing_arrays(model, fed(STREAM[:200])) == []
 
 
-@pytest.mark.parametrize("kind", [5, 255, 256, -1, 0.5])
+@pytest.mark.parametrize("kind", [len(Kind), 255, 256, -1, 0.5])
 def test_an_event_of_an_unknown_kind_is_refused_and_changes_nothing(kind):
     model = fed(STREAM[:100])
     with pytest.raises(InputError, match="unknown kind"):

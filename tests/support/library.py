@@ -56,7 +56,7 @@ def mixed_events(seed, count, users=60, items=80, step=1000):
         user, other = f"user-{draw.randrange(users)}", f"user-{draw.randrange(users)}"
         item = f"item-{int(items * draw.random() ** 2)}"
         time = START + (number - (draw.random() < 0.1) * draw.randrange(300)) * step
-        kind = draw.choices(list(Kind)[:5], [80, 2, 5, 10, 3])[0]
+        kind = draw.choices(list(Kind), [80, 2, 5, 10, 3, 0])[0]
         if kind == Kind.CLICK:
             yield Event(kind, user, item, time, draw.choice([1, 1, 1, 4]))
         elif kind in (Kind.FORGET, Kind.MERGE):
