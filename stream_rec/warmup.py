@@ -29,7 +29,6 @@ def warm_up(dim: int = 64) -> None:
     model.merge("anonymous", 49)
     model.rank([1, "unknown"], 49)
     model.recommend(49)
-    model.experiments_of(49)
     larger = Recommender(dim=dim)
     larger.learn(range(30), range(30))
     larger.trending(k=30)

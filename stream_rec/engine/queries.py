@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from numbers import Real
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from stream_rec.catalogue.listings import MAX_CATEGORIES
 from stream_rec.engine.user_data import UserData, read_user
 from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.events.columns import Id, refuse_single_value, text_of
-from stream_rec.experiments.report import MOST_DAYS, Counts, held_on_user, make_report
+from stream_rec.experiments.report import MOST_DAYS, Counts, make_report
 from stream_rec.experiments.schema import Report
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.fair_lock import FairLock
@@ -142,13 +142,6 @@ class Queries(ABC):
         with ranker.reading if len(ranker.model.arms) else nullcontext():  # with no arms, it is one counter
             counts = Counts.of(ranker.model)
         return make_report(counts, placement, days)
-
-    def experiments_of(self, user: Id) -> dict[str, Any]:
-        """Gives what the report has counted on one user."""
-        ranker = self._ranker()
-        with ranker.reading:
-            row = _user_row(ranker, user)
-            return held_on_user(ranker.model, user if row == NONE else ranker.model.users.id_of(row))
 
     def user(self, user: Id) -> UserData:
         """Gives all that is held on the user's events, and tells whether they were forgotten."""

@@ -6,6 +6,7 @@ import msgspec
 
 from stream_rec.events import EventType
 from stream_rec.events.columns import Id, ids_from_list, text_of
+from stream_rec.experiments.participation import UserOutcomes, outcomes_of
 from stream_rec.ranking.ranker import Ranker
 from stream_rec.store.component import NONE
 from stream_rec.store.model import Model
@@ -50,8 +51,10 @@ class UserData(msgspec.Struct):
     aliases: list[str]
     items: list[UserItem]
     """Oldest first."""
-    shown: list[ShownItem] = []
+    shown: list[ShownItem]
     """The last items that the user was shown, oldest list first."""
+    outcomes: UserOutcomes
+    """What the report has counted on them."""
 
 
 def read_user(ranker: Ranker, user: Id) -> UserData:
@@ -59,11 +62,12 @@ def read_user(ranker: Ranker, user: Id) -> UserData:
     text, offsets = ids_from_list([user])
     forgotten = identity.has_tombstone(m, text, int(offsets[1]))
     if row == NONE:
-        return UserData(text_of(user), False, forgotten, [], [])
+        return UserData(text_of(user), False, forgotten, [], [], [], outcomes_of(m, user))
     aliases, alias = [], row
     while (alias := int(m.users.rows["next_alias"][alias])) != NONE:
         aliases.append(m.users.id_of(alias))
-    return UserData(m.users.id_of(row), True, forgotten, aliases, _items_of(m, row), _shown_to(m, row))
+    owner = m.users.id_of(row)
+    return UserData(owner, True, forgotten, aliases, _items_of(m, row), _shown_to(m, row), outcomes_of(m, owner))
 
 
 def _shown_to(m: Model, row: int) -> list[ShownItem]:

@@ -21,7 +21,7 @@ from stream_rec.kernels.jit import inline, lean_kernel
 Id = str | int
 Column = Any
 """A list, or a numpy, pandas or Arrow array."""
-UserEvents = tuple[Array, ...]
+UserEvents = tuple[Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array, Array]
 """The users' text and offsets, the items', times, weights, types, orders, revenue, the request ids' text and offsets,
 kinds, and the broker's times."""
 
@@ -290,7 +290,7 @@ def clicks_of(
             return [
                 (text, offsets[: count + 1], text, offsets[count:], times, weights, *_PLAIN_DETAILS, _CLICKS, _NO_TIMES)
             ]
-    columns = list(zip((times, weights, types, orders, revenue), _BLANKS, strict=True))
+    columns: list[tuple[Any, Any]] = list(zip((times, weights, types, orders, revenue), _BLANKS, strict=True))
     return [
         (
             *usable_ids(users[start : start + _PART], "user", start),

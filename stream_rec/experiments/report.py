@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.events.columns import Id, ids_from_list
 from stream_rec.experiments import statistics, verdicts
 from stream_rec.experiments.schema import Day, Lift, PlacementReport, Report, Split, VariantReport, VariantVerdict
 from stream_rec.experiments.statistics import METRICS
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.outcomes.arms import TOTALS
-from stream_rec.outcomes.crediting import locate_user
 from stream_rec.outcomes.request_ids import ALL_USERS, Label
 from stream_rec.store.clock import DAY
-from stream_rec.store.component import NONE
 from stream_rec.store.model import Model
 
 MOST_DAYS = 90
@@ -48,33 +45,16 @@ def make_report(counts: Counts, placement: str | None = None, days: int = MOST_D
     runs, reports = counts.runs, list[PlacementReport]()
     # By the hour, so that the last answers under old shares do not pass for the latest experiment.
     for run in np.lexsort((-runs["serial"], -(runs["until"] // _HOUR), ~runs["is_experiment"])):
-        labels = {arm: label for arm in np.flatnonzero(counts.run_of == run) if (label := counts.labels[arm])}
+        arms = np.flatnonzero(counts.run_of == run).tolist()
+        labels = {arm: label for arm in arms if (label := counts.labels[arm])}
         if labels and placement in (None, name := next(iter(labels.values())).placement):
             is_latest = not (runs[run]["is_experiment"] and any(each.placement == name for each in reports))
             reports.append(_report_run(counts, runs[run], labels, is_latest, days))
     return Report(1 - statistics.ALPHA, counts.unreadable, sorted(reports, key=lambda each: each.placement))
 
 
-def held_on_user(m: Model, user: Id) -> dict[str, Any]:
-    """Lists what is counted on one user, ready for JSON."""
-    places, labels, placements = np.empty(len(m.arms.held_runs), np.int64), Counts.of(m).labels, []
-    text, offsets = ids_from_list([user])
-    heads = locate_user(m, text, int(offsets[1]), places)
-    for entry in m.participants.entries[places[places != NONE]]:
-        if label := labels[entry["arm"]]:
-            first_shown = _moment(entry["first_shown"]).isoformat()
-            figures = {name: entry[name].item() for name in (*_COUNTS, "revenue", "credited_revenue")}
-            placements.append(
-                {"placement": label.placement, "variant": label.variant, "first_shown": first_shown, **figures}
-            )
-    logged = {
-        f"logged_{kind}s": 0 if heads == NONE else log.length_from(int(m.log_heads.entries[kind][heads]))
-        for kind, log in (("impression", m.impression_log), ("event", m.event_log))
-    }
-    return {"placements": placements, **logged}
-
-
-def _moment(time: Any) -> datetime:
+def moment(time: Any) -> datetime:
+    """Takes milliseconds since 1970."""
     return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=int(time))
 
 
@@ -112,8 +92,8 @@ def _report_run(counts: Counts, run: Record, labels: dict[int, Label], is_latest
         experiment=is_experiment,
         latest=is_latest,
         closed=bool(run["closed"]),
-        since=_moment(run["since"]),
-        until=_moment(run["until"]),
+        since=moment(run["since"]),
+        until=moment(run["until"]),
         control=first.variant if first.control else None,
         verdict=outcome,
         winner=winner,
@@ -141,7 +121,7 @@ def _series(counts: Counts, arms: list[int], last_shown: int, most: int) -> tupl
         series[name][places] = records[name]
     series[:, -1] = counts.totals[arms]
     today = max(last_shown, int(past.max(initial=-1)) + 1)
-    return [_moment(day * DAY).date() for day in (*past, today)], series
+    return [moment(day * DAY).date() for day in (*past, today)], series
 
 
 def _day(day: date, at: int, totals: Array, rates: dict[str, Array], lifts: dict[str, statistics.Interval]) -> Day:

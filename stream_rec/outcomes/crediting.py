@@ -220,11 +220,12 @@ def _merge_participants(m: Model, giver: Any, taker: Any, run: int) -> None:
         return
     is_giver_first = taken == NONE or (given != NONE and entries[given].first_shown < entries[taken].first_shown)
     first = entries[given if is_giver_first else taken]
-    given = _enrol(m, giver, run, np.int64(first.arm), first.first_shown)
-    part, whole = entries[given], entries[_enrol(m, taker, run, np.int64(first.arm), first.first_shown)]
+    arm: Any = np.int64(first.arm)  # as in the other call, so that it is compiled once
+    given = _enrol(m, giver, run, arm, first.first_shown)
+    part, whole = entries[given], entries[_enrol(m, taker, run, arm, first.first_shown)]
     tally(m.arms, part, -1)
     tally(m.arms, whole, -1)
-    whole.arm, whole.time = first.arm, max(whole.time, part.time)
+    whole.arm, whole.time = arm, max(whole.time, part.time)
     whole.crossed |= part.crossed
     whole.lists = min(_MOST_COUNT, whole.lists + part.lists)
     whole.impressions = min(_MOST_COUNT, whole.impressions + part.impressions)

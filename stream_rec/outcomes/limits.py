@@ -67,7 +67,7 @@ def maintain(m: Model) -> None:
         state["day_end"] = NEVER
 
 
-def expire(m: Model, cutoff: int) -> None:
+def expire(m: Model, cutoff: float) -> None:
     """Drops the entries of users who have been idle since `cutoff`. The totals keep what they did."""
     for table in (m.participants, m.log_heads):
         table.keep(table.held["time"] >= cutoff)

@@ -10,8 +10,6 @@ import re
 import zlib
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.store.component import NONE
@@ -65,7 +63,7 @@ def new_request_id(label: str) -> str:
 def _hex_at(text: Array, start: int, digits: int) -> int:
     number = 0
     for at in range(start, start + digits):
-        number = 16 * number + (np.int64(text[at]) - (_ZERO if text[at] <= _NINE else _A - 10))
+        number = 16 * number + (text[at] - (_ZERO if text[at] <= _NINE else _A - 10))
     return number
 
 
@@ -76,7 +74,7 @@ def is_intact(label: Text) -> Any:
     if not SHORTEST_LABEL <= stop - start <= LONGEST_LABEL:
         return False
     for at in range(start, stop - _CHECK_DIGITS):
-        low += np.int64(text[at])
+        low += text[at]
         high += low
     return high % _ADLER_MODULUS == _hex_at(text, stop - _CHECK_DIGITS, _CHECK_DIGITS)
 
@@ -84,7 +82,7 @@ def is_intact(label: Text) -> Any:
 @inline
 def label_of(request: Text) -> Text:
     text, start, stop = request
-    return text, np.int64(start), max(np.int64(start), stop - RANDOM_END)
+    return text, start, max(start, stop - RANDOM_END)
 
 
 @inline

@@ -73,9 +73,9 @@ def test_evicted_users_count_once_and_can_still_be_forgotten():
 def test_a_forget_leaves_nothing_of_the_user():
     events = [shown("anon", 0, A), did("click", "anon", 1), did("purchase", "ann", 2, revenue=9.0), shown("ann", 3, B)]
     model = fed([*events, did("merge", "ann", 4, "anon")])
-    held = model.experiments_of("anon")
-    assert (held["logged_impressions"], held["logged_events"]) == (2, 2)
-    assert [(each["variant"], each["clicks"], each["revenue"]) for each in held["placements"]] == [("a", 1, 9.0)]
+    held = model.user("anon").outcomes
+    assert (held.logged_impressions, held.logged_events) == (2, 2)
+    assert [(each.variant, each.clicks, each.revenue) for each in held.placements] == [("a", 1, 9.0)]
     model.forget("ann")
     model.apply(batch_of(events))
     arrays = model.export().arrays
@@ -100,7 +100,7 @@ def test_a_rollback_does_not_bring_a_forgotten_user_back():
 def test_expired_users_leave_the_tables_and_stay_in_the_totals():
     later = [did("click", f"user-{number}", 5 * 24 * 60 + number) for number in range(100)]
     model = fed([shown("ann", 0, A), *(did("click", f"u{number}", 1) for number in range(40)), *later], user_days=2)
-    assert model.experiments_of("ann")["placements"] == [] and counts(model)["home", "a"]["users"] == 1
+    assert model.user("ann").outcomes.placements == [] and counts(model)["home", "a"]["users"] == 1
 
 
 def test_purchases_count_until_a_week_after_the_last_list_whatever_a_stray_date_says():
