@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +16,7 @@ from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMe
 from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.formats.format import DecoderPaused, Format, MessageBatch
 from stream_rec_consumers.formats.json import JsonFormat
+from stream_rec_consumers.formats.own import own_rows, read_own
 from stream_rec_consumers.formats.tsv import TsvFormat
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.roles import mapper_for
@@ -38,7 +38,7 @@ class Decoder:
     def __init__(self, settings: SourceSettings, topic: str, *, resumed: bool = False) -> None:
         """A `resumed` topic has been learnt from before, so its next few messages alone do not stop it."""
         self._mapper = mapper_for(settings, settings.mapping_for(topic), topic)
-        self._parser = MessageParser(self._mapper, chain(*self._mapper.paths.values()))
+        self._parser = MessageParser(self._mapper, self._mapper.paths_read())
         self._monitor = AcceptanceMonitor(self._mapper, is_file=False)
         self._evidence = _EVIDENCE_ON_RESUMING if resumed else 1
         self._first: list[Message] | None = []
@@ -54,7 +54,18 @@ class Decoder:
 
         Raises InputError if most of the first messages hold event types, times or returns that are not mapped.
         """
-        batch, values = self._parser.parse(messages)
+        batch = self._parser.batch(messages)
+        if not len(own := own_rows(batch.packed)):
+            return self._map(batch)
+        decoded = Decoded.blank(len(messages), self._mapper.explanations)
+        if len(others := np.setdiff1d(np.arange(len(messages)), own, assume_unique=True)):
+            decoded = decoded.updated(others, self._map(self._parser.batch([messages[row] for row in others.tolist()])))
+        bodies = list(map(batch.bodies.__getitem__, own.tolist()))
+        read = read_own(bodies, lambda rows: _arrival_times(messages, own[rows]), decoded.explanations)
+        return decoded.updated(own, read) if len(others) else read
+
+    def _map(self, batch: MessageBatch) -> Decoded:
+        messages, values = batch.messages, self._parser.values(batch)
         decoded = self._mapper.map(values, batch.outcomes, batch.errors, partial(_arrival_times, messages))
         if self._inspected:
             self._keep(messages, CHECK_SAMPLE_SIZE)
@@ -91,17 +102,23 @@ class Decoder:
 class MessageParser:
     """Turns messages into values, of which only those at `paths` are sure to be built."""
 
-    def __init__(self, mapper: Mapper, paths: Iterable[Path]) -> None:
+    def __init__(self, mapper: Mapper, paths: Iterable[Path] | None) -> None:
         settings = mapper.settings
         self._max_bytes = settings.max_message_bytes
         self._schemas = _connect(settings.registry, mapper.topic) if settings.registry.url else None
         self._format = self._format_for(mapper.mapping.format, paths)
 
     def parse(self, messages: Sequence[Message], format: Format | None = None) -> tuple[MessageBatch, Values]:
-        batch, format = MessageBatch.of(messages, self._max_bytes), format or self._format
+        return (batch := self.batch(messages)), self.values(batch, format)
+
+    def batch(self, messages: Sequence[Message]) -> MessageBatch:
+        return MessageBatch.of(messages, self._max_bytes)
+
+    def values(self, batch: MessageBatch, format: Format | None = None) -> Values:
+        format = format or self._format
         bodies = format.parse(batch)
         batch.name_foreign_framing()
-        return batch, MessageValues(bodies, messages, format.read_key, np.arange(len(messages)))
+        return MessageValues(bodies, batch.messages, format.read_key, np.arange(len(batch.messages)))
 
     def sample(self, messages: Sequence[Message], format: str) -> tuple[Values, Outcomes]:
         """Builds all their fields, reading them in the named format."""

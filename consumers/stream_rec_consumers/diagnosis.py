@@ -28,6 +28,7 @@ _FIRST_WINDOW, _WINDOW = 20, 1000
 _SECONDS_BETWEEN_WARNINGS = 300
 _MOST_SHOWN = 40
 _LONGEST_SHOWN = 80
+_ALWAYS_SHOWN = ("user", "item", "time", "type", "title", "categories", "available")
 
 
 class AcceptanceMonitor:
@@ -94,16 +95,19 @@ def _describe(mapper: Mapper, sample: Sample) -> list[str]:
     messages, outcomes = sample(mapping.format)
     fields = fields_of(messages, outcomes == 0)
     found = [f"{field.path[:_LONGEST_SHOWN]} ({' or '.join(sorted(field.kinds))})" for field in fields]
-    names = [name for name in mapper.paths if name not in ("anonymous", "deleted") and getattr(mapping, name)]
+    names = [name for name in mapper.paths if getattr(mapping, name)]
+    names = [
+        name for name in names if name in _ALWAYS_SHOWN or (name in mapping.model_fields_set and name != "anonymous")
+    ]
     wanted = [f"{name} at {' or '.join(getattr(mapping, name))}" for name in names]
     if mapping.root != ("$",):
         wanted.append(f"inside {' or '.join(mapping.root)}")
     lines = [f"fields found: {_some_of(found) or 'none that could be parsed'}", f"fields wanted: {'; '.join(wanted)}"]
     if mapping.role == "events":
         types = type_counts(Guess(messages, outcomes == 0, fields, mapping.model_dump()))
-        if used := [name[:_LONGEST_SHOWN] for name, (_, weight) in types.items() if weight]:
+        if used := [name[:_LONGEST_SHOWN] for name, (_, weight, _) in types.items() if weight]:
             lines.append(f"types learnt: {_some_of(used)}")
-        if ignored := [name[:_LONGEST_SHOWN] for name, (_, weight) in types.items() if not weight]:
+        if ignored := [name[:_LONGEST_SHOWN] for name, (_, weight, _) in types.items() if not weight]:
             example = f"types = {{ {json.dumps(ignored[0])} = 1 }}"
             lines.append(f"types ignored: {_some_of(ignored)}; to learn one, add it to the mapping, as in {example}")
     return lines

@@ -28,6 +28,7 @@ class Outcome(IntEnum):
     ZERO_WEIGHT = 5
     IN_HISTORY = 6
     NEGATIVE = 7
+    EMPTY_LIST = 8
 
     MALFORMED = 32
     TOO_LARGE = 33
@@ -56,8 +57,8 @@ def settle(outcomes: Outcomes, messages: Mask | NDArray[np.intp], outcome: Outco
         outcomes[messages] = np.where(before, before, outcome)
 
 
-def tally_of(outcomes: Outcomes) -> Tally:
-    tally = Tally(accepted=len(outcomes) - int(np.count_nonzero(outcomes)))
+def tally_of(outcomes: Outcomes, skipped: int = 0) -> Tally:
+    tally = Tally(accepted=len(outcomes) - int(np.count_nonzero(outcomes)), skipped=skipped)
     if tally.accepted < len(outcomes):
         for code, count in zip(*np.unique(outcomes[outcomes > 0], return_counts=True), strict=True):
             counts = tally.rejected if code >= FIRST_REJECTION else tally.ignored
@@ -89,6 +90,29 @@ class Decoded(Mapped):
     errors: Mapping[int, str]
     """What the parser said of the messages that it refused."""
     explanations: Mapping[Outcome, str]
+    skipped: NDArray[np.intp] | None = None
+    """How many bad elements each accepted message has in its lists; None if none has any."""
+
+    @staticmethod
+    def blank(count: int, explanations: Mapping[Outcome, str]) -> "Decoded":
+        """Messages that gave nothing, to be `updated`."""
+        return Decoded(EventBatch.empty(), np.empty(0, np.int32), np.zeros(count, np.uint8), {}, explanations)
+
+    def updated(self, messages: NDArray[np.intp], other: "Decoded") -> "Decoded":
+        """The same, but for these messages, ascending, which become what `other` made of them."""
+        outcomes, replaced = self.outcomes.copy(), np.zeros(len(self.outcomes), np.bool_)
+        outcomes[messages], replaced[messages] = other.outcomes, True
+        origins = np.concatenate([self.origins, messages[other.origins]], dtype=np.int32)
+        kept = np.flatnonzero(np.append(~replaced[self.origins], np.ones(len(other.origins), np.bool_)))
+        kept = kept[origins[kept].argsort(kind="stable")]
+        skipped = np.zeros(len(outcomes), np.intp) if self.skipped is None else self.skipped.copy()
+        skipped[messages] = 0 if other.skipped is None else other.skipped
+        errors = {**self.errors, **{int(messages[at]): error for at, error in other.errors.items()}}
+        events = EventBatch.concat([self.events, other.events]).take(kept)
+        return Decoded(events, origins[kept], outcomes, errors, self.explanations, skipped if skipped.any() else None)
+
+    def skipped_in(self, start: int, stop: int) -> int:
+        return 0 if self.skipped is None else int(self.skipped[start:stop].sum())
 
     def rows_of(self, start: int, stop: int) -> slice:
         """The events of these messages."""
@@ -103,10 +127,11 @@ class Decoded(Mapped):
         outcomes = self.outcomes[start:stop].copy()
         rejected = np.flatnonzero(outcomes >= FIRST_REJECTION).tolist()
         errors = {at: self.errors.get(start + at, "") for at in rejected}
-        return Decoded(events, self.origins[rows] - start, outcomes, errors, self.explanations)
+        skipped = None if self.skipped is None else self.skipped[start:stop].copy()
+        return Decoded(events, self.origins[rows] - start, outcomes, errors, self.explanations, skipped)
 
     def tally(self) -> Tally:
-        return tally_of(self.outcomes)
+        return tally_of(self.outcomes, self.skipped_in(0, len(self.outcomes)))
 
     def rejections(self) -> list[tuple[int, str, str]]:
         """The index, reason and detail of each rejected message."""

@@ -27,8 +27,9 @@ _SERVING = ("http", "placements", "runtime.stuck_seconds", "runtime.stop_seconds
 HONOURED = {
     "demo": ("model", "http", "placements", "runtime", "snapshot.every", *_KEEPING),
     "check": ("source",),
+    "send": ("source",),
     "run": ("source", "model", "http", "placements", "runtime", "snapshot.every", *_PUBLISHING),
-    "serve": ("snapshot.follow_seconds", *_SERVING, *_OPENING, *_ANSWERING),
+    "serve": ("snapshot.follow_seconds", "source.kafka", *_SERVING, *_OPENING, *_ANSWERING),
     **{query.path: _OPENING + _ANSWERING for query in LIST_QUERIES.values()},
     "placement": ("placements", *_OPENING, *_ANSWERING),
     "vector": _OPENING,

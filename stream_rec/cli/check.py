@@ -12,10 +12,12 @@ from stream_rec.errors import InputError
 from stream_rec.process.logs import printable
 
 if TYPE_CHECKING:
+    from stream_rec.cli.attribute_survey import ShownAttribute
     from stream_rec.cli.preview import Preview, ShownEvent, ShownSuggestion
     from stream_rec.settings.root import Settings
 
 _TYPES_SHOWN = 40
+_LISTING_SHOWN = ("title", "categories")
 
 
 @click.command("check")
@@ -83,8 +85,10 @@ def _as_it_is(seen: "Preview", with_events: bool) -> Iterator[str]:
         yield f"  rejected, {reason}: {count:,}"
         for first in (first for first in seen.rejections if first.reason == reason):
             yield f"    {first.topic}[{first.partition}] at {first.offset}: {first.detail}: {first.value}"
+    if seen.skipped:
+        yield f"  bad elements or attributes in accepted messages: {seen.skipped:,}"
     yield from (f"`run` would stop: {problem}" for problem in seen.problems)
-    yield from _table(seen.events if with_events else [])
+    yield from [*_table(seen.events), *_attributes(seen.attributes)] if with_events else ()
     yield from ("", *seen.notes)
     yield from (f"{name}: no mapping was found" for name, found in seen.suggestions.items() if not found)
 
@@ -95,14 +99,19 @@ def _suggested(name: str, found: "ShownSuggestion", fits: bool) -> Iterator[str]
     yield f"{name}: {title}. A sample of {_counts(found.accepted, found.ignored, found.rejected)}"
     yield from (f"  {reason}: {count:,}" for reason, count in (found.ignored | found.rejected).items())
     for title, wanted in (("learnt", True), ("ignored", False)):
-        types = [(name, count, weight) for name, (count, weight) in found.types.items() if bool(weight) == wanted]
-        shown = [f"{name} ({count:,}{f', weight {weight:g}' if weight else ''})" for name, count, weight in types]
+        shown = [_type(name, *about) for name, about in found.types.items() if bool(about[1]) == wanted]
         if shown:
             more = f" and {len(shown) - _TYPES_SHOWN} more" if shown[_TYPES_SHOWN:] else ""
             yield f"  types {title}: {', '.join(shown[:_TYPES_SHOWN])}{more}"
-    yield from _table(found.events)
+    yield from (*_table(found.events), *_attributes(found.attributes))
     if notes := [*found.alternatives, *filter(None, [found.problem])]:
         yield from ("", *(f"Note: {note}" for note in notes))
+
+
+def _type(name: str, count: int, weight: float, meaning: str) -> str:
+    about = [f"{count:,}", *[f"weight {weight:g}"] * (meaning in ("view", "cart", "purchase"))]
+    about += [f"as {meaning}"] * (meaning not in ("view", name))
+    return f"{name} ({', '.join(about) if weight else about[0]})"
 
 
 def _counts(accepted: int, ignored: Mapping[str, int], rejected: Mapping[str, int]) -> str:
@@ -111,7 +120,28 @@ def _counts(accepted: int, ignored: Mapping[str, int], rejected: Mapping[str, in
 
 
 def _table(events: list["ShownEvent"]) -> list[str]:
-    rows = [["kind", "user", "item", "time", "weight"]]
-    rows += [[row.kind, row.user, row.item, row.time or "", row.listing or f"{row.weight:g}"] for row in events]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)] if events else []
+    rows = [[row.kind, row.user, row.item, row.time or "", _details(row)] for row in events]
+    return _aligned(["kind", "user", "item", "time", "weight"], rows)
+
+
+def _details(event: "ShownEvent") -> str:
+    if event.listing:
+        named = {key: value for key, value in json.loads(event.listing).items() if value and key in _LISTING_SHOWN}
+        unavailable = {"available": False} if json.loads(event.listing).get("available") is False else {}
+        return json.dumps(named | unavailable, ensure_ascii=False, separators=(",", ":"))
+    details = [f"place {event.weight:g}" if event.kind == "shown" else f"{event.weight:g}"]
+    details += [event.type] * (event.type not in ("", "view")) + [f"revenue {event.revenue:.10g}"] * bool(event.revenue)
+    return ", ".join(details + [f"request {event.request}"] * bool(event.request))
+
+
+def _attributes(attributes: Mapping[str, "ShownAttribute"]) -> list[str]:
+    rows = []
+    for name, found in attributes.items():
+        others = "".join(f"; {count:,} are {other}" for other, count in found.other_types.items())
+        rows.append([name, "list of " * found.is_list + found.type + others, f"{found.items:,}", found.example])
+    return _aligned(["attribute", "type", "items", "example"], rows)
+
+
+def _aligned(header: list[str], rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return ["", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in (header, *rows))] if rows else []

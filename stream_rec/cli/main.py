@@ -13,6 +13,7 @@ from stream_rec.settings.queries import LIST_QUERIES
 _COMMANDS = {
     "demo": "demo:command",
     "check": "check:command",
+    "send": "send:command",
     "run": "run:command",
     "serve": "serve:command",
     **{query.path: f"queries:{query.name}" for query in LIST_QUERIES.values()},

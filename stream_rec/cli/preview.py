@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.events import NO_TIME, EventBatch, Kind
+from stream_rec.cli.attribute_survey import ShownAttribute, survey
+from stream_rec.events import NO_TIME, EventBatch, EventType, Kind
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Delivery, Reading, open_source
 from stream_rec.source.dedupe import Deduplicator
@@ -30,6 +31,10 @@ class ShownEvent:
     time: str | None
     weight: float
     listing: str
+    type: str
+    """What the user did, in a click."""
+    revenue: float
+    request: str
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,10 @@ class ShownSuggestion:
     ignored: dict[str, int]
     rejected: dict[str, int]
     events: list[ShownEvent]
-    types: dict[str, tuple[int, float]]
+    types: dict[str, tuple[int, float, str]]
     alternatives: list[str]
     problem: str | None
+    attributes: dict[str, ShownAttribute]
 
 
 @dataclass
@@ -62,6 +68,9 @@ class Preview:
     ignored: Counter[str] = field(default_factory=Counter)
     rejected: Counter[str] = field(default_factory=Counter)
     events: list[ShownEvent] = field(default_factory=list)
+    skipped: int = 0
+    """Bad elements and attributes of accepted messages."""
+    attributes: dict[str, ShownAttribute] = field(default_factory=dict)
     rejections: list[ShownRejection] = field(default_factory=list)
     """The first for each reason."""
     notes: list[str] = field(default_factory=list)
@@ -75,6 +84,8 @@ class Preview:
         self.accepted += delivery.tally.accepted
         self.ignored += delivery.tally.ignored
         self.rejected += delivery.tally.rejected
+        self.skipped += delivery.tally.skipped
+        survey(delivery.events, self.attributes)
         self.events += _shown(delivery.events[: _EVENTS_SHOWN - len(self.events)])
         for found in delivery.rejections:
             if all(found.reason != shown.reason for shown in self.rejections):
@@ -101,12 +112,15 @@ def preview(url: str, settings: SourceSettings, messages: int, seconds: float) -
 
 def _shown_suggestion(found: Suggestion) -> ShownSuggestion:
     """Where a weight is mapped, every event may have its own, so only the commonest roles are shown."""
-    roles = np.stack([found.events.kinds, found.events.weights], axis=1)
+    kinds, types = found.events.kinds, found.events.types
+    weights = np.where(kinds == Kind.SHOWN, 1, found.events.weights)
+    roles = np.stack([kinds, weights, np.zeros_like(kinds) if types is None else types], axis=1)
     common = sorted(role for role, _ in Counter(map(tuple, roles.tolist())).most_common(_MOST_ROLES))
     rows = [row for role in common for row in np.flatnonzero((roles == role).all(axis=1))[:_EVENTS_OF_A_ROLE]]
     events = list(_shown(found.events.take(np.array(rows, np.intp))))
     counts = found.tally.accepted, dict(found.tally.ignored), dict(found.tally.rejected)
-    return ShownSuggestion(found.mapping, *counts, events, found.types, found.alternatives, found.problem)
+    attributes = survey(found.events, {})
+    return ShownSuggestion(found.mapping, *counts, events, found.types, found.alternatives, found.problem, attributes)
 
 
 def _shown(events: EventBatch) -> Iterator[ShownEvent]:
@@ -114,7 +128,11 @@ def _shown(events: EventBatch) -> Iterator[ShownEvent]:
         when = None if events.times[row] == NO_TIME else f"{np.datetime64(int(events.times[row]), 'ms')}Z"
         listing = "" if events.listings is None else events.listings[row].as_py().decode()
         kind, weight = Kind(events.kinds[row]).name.lower(), float(events.weights[row])
-        yield ShownEvent(kind, events.users[row].as_py(), events.items[row].as_py(), when, weight, listing)
+        type = EventType(0 if events.types is None else events.types[row]).name.lower() if kind == "click" else ""
+        revenue = 0.0 if events.revenue is None else float(events.revenue[row])
+        request = "" if events.requests is None else events.requests[row].as_py()
+        ids = events.users[row].as_py(), events.items[row].as_py()
+        yield ShownEvent(kind, *ids, when, weight, listing, type, revenue, request)
 
 
 class _Notes(logging.Handler):

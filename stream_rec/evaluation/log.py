@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from stream_rec.errors import InputError
 from stream_rec.evaluation.reading import events_of
-from stream_rec.events import EventBatch, Kind
+from stream_rec.events import EventBatch, EventType, Kind
 from stream_rec.process.limits import memory_limit
 from stream_rec.settings.source import SourceSettings
 
@@ -51,10 +51,10 @@ class LoggedClicks(NamedTuple):
 class Log:
     def __init__(self, batches: Sequence[EventBatch]) -> None:
         self._batches = [batch for batch in batches if len(batch)]
-        if not any((batch.kinds == Kind.CLICK).any() for batch in self._batches):
+        if not any(_shows_interest(batch).any() for batch in self._batches):
             raise InputError("the log holds no click to score")
         self._batch_starts = [0, *accumulate(map(len, self._batches))]
-        self._rows = np.flatnonzero(np.concatenate([batch.kinds for batch in self._batches]) == Kind.CLICK)
+        self._rows = np.flatnonzero(np.concatenate(list(map(_shows_interest, self._batches))))
         self.times: Numbers = np.concatenate([batch.times for batch in self._batches])[self._rows]
         users, self.user_ids = self._numbered([batch.users for batch in self._batches])
         items, self.item_ids = self._numbered([batch.items for batch in self._batches])
@@ -99,6 +99,11 @@ class Log:
     def _numbered(self, ids: list[pa.StringArray]) -> tuple[Numbers, pa.LargeStringArray]:
         encoded = pa.chunked_array(ids).cast(pa.large_string()).take(self._rows).combine_chunks().dictionary_encode()
         return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary
+
+
+def _shows_interest(batch: EventBatch) -> NDArray[np.bool_]:
+    """A dislike or a return is learnt, but is no click to foresee."""
+    return np.logical_and(batch.kinds == Kind.CLICK, batch.types is None or batch.types < EventType.CART_REMOVAL)
 
 
 def grouped(owners: Numbers) -> Grouped:

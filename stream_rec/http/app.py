@@ -14,7 +14,7 @@ from stream_rec.http.access import Guard
 from stream_rec.http.admission import Admission
 from stream_rec.http.answers import to_json
 from stream_rec.http.budget import ByteBudget
-from stream_rec.http.endpoint import Endpoint, QueriesGetter
+from stream_rec.http.endpoint import Endpoint, OnServed, QueriesGetter
 from stream_rec.http.errors import HttpError
 from stream_rec.http.limits import MAX_ARRIVING_BYTES
 from stream_rec.http.openapi import openapi
@@ -40,6 +40,7 @@ def query_app(
     guard: Guard,
     admission: Admission,
     placements: Placements,
+    on_served: OnServed | None = None,
 ) -> Starlette:
     def document(path: str, media_type: str, content: Callable[[], bytes]) -> Route:
         async def respond(request: Request) -> Response:
@@ -57,13 +58,13 @@ def query_app(
     routes = [
         Route(
             f"/v1/{query.name}",
-            Endpoint(Parser(query, bodies), queries, guard, admission, metrics.traffic[query.name]),
+            Endpoint(Parser(query, bodies), queries, guard, admission, metrics.traffic[query.name], None, on_served),
             methods=["GET", "POST"],
         )
         for query in API_QUERIES
     ]
     traffic, with_name = metrics.traffic["placements"], partial(PlacementCall.of, placements)
-    placement = Endpoint(Parser(PlacementRequest, bodies), queries, guard, admission, traffic, with_name)
+    placement = Endpoint(Parser(PlacementRequest, bodies), queries, guard, admission, traffic, with_name, on_served)
     routes += [
         Route(f"/v1/{PlacementRequest.name}", placement, methods=["GET", "POST"]),
         document("/v1/placements", "application/json", lambda: to_json(placements_body(placements))),

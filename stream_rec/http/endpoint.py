@@ -26,6 +26,10 @@ log = logging.getLogger(__name__)
 QueriesGetter = Callable[[], "Queries | None"]
 """Called once a request. None while there is no model yet."""
 
+OnServed = Callable[[str | int, AnswerBody], None]
+"""Gets the user and the answer of each list that is meant to be shown. It must not block."""
+
+_TRIAL = b"x-stream-rec-trial"
 _HEADERS = ((b"content-type", b"application/json"), (b"cache-control", b"no-store"))
 
 
@@ -40,9 +44,10 @@ class Endpoint:
         admission: Admission,
         traffic: QueryTraffic,
         with_path: Callable[[ApiQuery, Scope], ApiQuery] | None = None,
+        on_served: OnServed | None = None,
     ) -> None:
         """`with_path` completes a query whose path holds a parameter."""
-        self._with_path = with_path
+        self._with_path, self._on_served = with_path, on_served
         self._parser = parser
         self._queries = queries
         self._guard = guard
@@ -79,6 +84,8 @@ class Endpoint:
         headers = (*_HEADERS, (b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
+        if self._on_served and isinstance(answer, AnswerBody) and (user := _shown_to(query, answer, scope)) is not None:
+            self._on_served(user, answer)
 
     def _count_fallbacks(self, answer: Struct) -> None:
         if isinstance(answer, AnswerBody) and answer.holdout is not True:
@@ -87,6 +94,13 @@ class Endpoint:
         elif isinstance(answer, AnswersBody):
             for each in answer.answers:
                 self._count_fallbacks(each)
+
+
+def _shown_to(query: ApiQuery, answer: AnswerBody, scope: Scope) -> str | int | None:
+    """The user who will see an answer. Nobody sees one to HEAD, a trial from the page, or a preview of a variant."""
+    asked = getattr(query, "request", query)
+    is_trial = getattr(asked, "variant", None) or any(name == _TRIAL for name, _ in scope["headers"])
+    return None if is_trial or scope["method"] == "HEAD" or not answer.items else getattr(asked, "user", None)
 
 
 def _as_http_error(error: Exception) -> HttpError:

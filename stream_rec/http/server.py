@@ -7,7 +7,7 @@ from typing import Self
 from stream_rec.http.access import guard_for
 from stream_rec.http.admission import Admission
 from stream_rec.http.app import query_app
-from stream_rec.http.endpoint import QueriesGetter
+from stream_rec.http.endpoint import OnServed, QueriesGetter
 from stream_rec.http.port import Port, bind
 from stream_rec.http.probes import Health, metrics_app
 from stream_rec.metrics import Metrics
@@ -28,6 +28,7 @@ class HttpServer:
         health: Health,
         settings: HttpSettings,
         placements: Placements | None = None,
+        on_served: OnServed | None = None,
     ) -> None:
         with ExitStack() as sockets:
             query_socket = sockets.enter_context(bind(settings.listen, "--listen"))
@@ -37,7 +38,7 @@ class HttpServer:
         self._history = MetricsHistory(metrics)
         self._admission = Admission(settings.max_wait_ms / 1000)
         self._closed = threading.Event()
-        app = query_app(queries, metrics, self._history, guard, self._admission, placements or Placements())
+        app = query_app(queries, metrics, self._history, guard, self._admission, placements or Placements(), on_served)
         self._queries = Port("http", query_socket, app)
         self._metrics = Port("metrics", metrics_socket, metrics_app(metrics, health, self._why_not_serving))
         threading.Thread(target=self._keep_history, name="history", daemon=True).start()

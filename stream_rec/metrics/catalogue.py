@@ -20,6 +20,9 @@ _RATE = (*_VARIANT, "metric")
 QUESTIONS = {
     "Is it keeping up?": [
         Metric("events_total", "counter", "Messages read: accepted, ignored or rejected.", ("outcome", "reason")),
+        Metric(
+            "skipped_values_total", "counter", "Bad elements of lists, and unreadable attributes, in accepted messages."
+        ),
         Metric("source_up", "gauge", "0 while the brokers, a partition's leader or the topic are away, else 1."),
         Metric("lag_messages", "gauge", "Messages in the partition that are not read yet.", ("topic", "partition")),
         Metric("lag_seconds", "gauge", "How far reading is behind; 0 when caught up.", ("topic", "partition")),
@@ -50,6 +53,7 @@ QUESTIONS = {
         Metric("index_recall_ratio", "gauge", "The index's recall at 20 against exact search."),
         Metric("requests_total", "counter", "HTTP queries, by status code.", ("query", "code")),
         Metric("request_duration_seconds", "histogram", "Time from taking up a query to its answer.", ("query",)),
+        Metric("served_lists_total", "counter", "Lists for `http.served_to`: written or dropped.", ("outcome",)),
         Metric("answers_total", "counter", "Lists recommended to users: personal or fallback.", ("kind",)),
     ],
     "Is it paying off?": [

@@ -57,6 +57,9 @@ class Metrics:
     def watch_lag(self, lag: Callable[[], list["Lag"] | None]) -> None:
         self._watched["lag"] = lambda: readings.of_lag(lag())
 
+    def watch_served(self, samples: Callable[[], Iterator[Sample]]) -> None:
+        self._watched["served"] = samples
+
     def watch_quality(self, summary: Callable[[], "LiveSummary"]) -> None:
         self._watched["quality"] = lambda: readings.of_quality(summary())
 
@@ -79,6 +82,7 @@ class Metrics:
             for reason, messages in reasons.items():
                 self._add("events_total", messages, outcome, reason)
         self._add("missed_offsets_total", tally.missed)
+        self._add("skipped_values_total", tally.skipped)
         if tally.accepted or tally.ignored or tally.rejected:
             with self._lock:
                 self._last_message = time.time()

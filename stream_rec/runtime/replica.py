@@ -7,6 +7,7 @@ from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec.runtime.follower import Follower
+from stream_rec.runtime.served import with_served_topic
 from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.settings.loading import overlaid
 from stream_rec.settings.root import Settings
@@ -25,7 +26,7 @@ _LONGEST_PAUSE_SECONDS = 60
 class Replica(Service):
     def __init__(self, location: str, settings: Settings, source_url: str | None = None) -> None:
         super().__init__(settings)
-        self._source_url = source_url
+        self._source_url = source_url and with_served_topic(source_url, settings.http.served_to)
         self._snapshots = Watcher(open_store(location, settings.snapshot.s3))
         self._follower: Follower | None = None
         self.model: Recommender | None = None

@@ -4,6 +4,8 @@ import logging
 import subprocess
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.http import HttpServer, serve
@@ -11,6 +13,7 @@ from stream_rec.kernels.cached import NotCachedError, cached_only
 from stream_rec.metrics import Metrics
 from stream_rec.placements import Placements
 from stream_rec.runtime.reloading import Reloader
+from stream_rec.runtime.served import recording_served
 from stream_rec.runtime.workers import Workers
 from stream_rec.settings.root import Settings
 
@@ -41,14 +44,23 @@ class Service(ABC):
     def _answering(self) -> Recommender | None:
         """The model for the next query, if there is one yet."""
 
-    def _listen(self) -> HttpServer:
-        self.servers = serve(self._answering, self.metrics, self.workers, self.settings.http, self.placements)
+    @contextmanager
+    def _listen(self) -> Iterator[None]:
+        with (
+            recording_served(self.settings, self.metrics) as on_served,
+            serve(
+                self._answering, self.metrics, self.workers, self.settings.http, self.placements, on_served
+            ) as self.servers,
+        ):
+            self._announce()
+            yield
+
+    def _announce(self) -> None:
         if (origin := self.settings.origin) is not None:
             reloader = Reloader(origin, self.placements, self._answering)
             self.workers.start("settings", lambda: reloader.run(self.workers))
         addresses = {"listen": self.servers.address, "metrics_listen": self.servers.metrics_address}
         logger.info("queries on http://%s, metrics on http://%s", *addresses.values(), extra=addresses)
-        return self.servers
 
 
 def load_kernels(dim: int) -> None:

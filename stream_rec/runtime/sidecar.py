@@ -15,6 +15,7 @@ from stream_rec.runtime.learner import Learner, resume
 from stream_rec.runtime.ownership import open_state
 from stream_rec.runtime.rejections import RejectionLog
 from stream_rec.runtime.reporting import start_reporting
+from stream_rec.runtime.served import with_served_topic
 from stream_rec.runtime.service import Service, load_kernels
 from stream_rec.runtime.snapshotter import Snapshotter
 from stream_rec.runtime.state import State
@@ -38,7 +39,7 @@ class Sidecar(Service):
         show_progress: bool = False,
     ) -> None:
         super().__init__(settings)
-        self._source_url, self._path = source_url, Path(state_dir)
+        self._source_url, self._path = with_served_topic(source_url, settings.http.served_to), Path(state_dir)
         self._until_end, self._show_progress = until_end, show_progress
         self._learner: Learner | None = None
         self._rejections = RejectionLog(

@@ -34,6 +34,11 @@ class HttpSettings(Section):
     image_origins: tuple[_Origin, ...] = Field(
         (), description="Where the page may load items' pictures from, such as `https://img.example.com`."
     )
+    served_to: str | None = Field(
+        None,
+        pattern=r"^[a-z][a-z0-9+.-]*://[^@?]+/[^/,@?]+$",
+        description="A topic, as `kafka://HOST:PORT/NAME`, that gets each list served to a user as an impression.",
+    )
     max_wait_ms: float = Field(50, gt=0, description="A query that has waited this long behind others gets a 503.")
 
     @field_validator("listen", "metrics_listen")

@@ -30,6 +30,8 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 Paths = Annotated[Texts, AfterValidator(_check_paths)]
 Roots = Annotated[Texts, AfterValidator(_check_roots)]
 TypeWeight = Annotated[float, Field(ge=0, le=1000)]
+AttributeType = Literal["number", "text", "boolean", "time", "list", "skip"]
+TypeName = Literal["view", "cart", "purchase", "cart_removal", "dislike", "return", "shown"]
 
 
 class MappingSettings(Section):
@@ -52,13 +54,29 @@ class MappingSettings(Section):
         description="`s`, `ms`, `us`, `ns`, `spreadsheet` (days) or a strptime format. `auto` tells numbers by size.",
     )
     type: Paths = Field(("event_type",), description="Where the event's type is.")
-    types: dict[str, TypeWeight] = Field(
-        default_factory=dict, description="Weights of event types, added to the built-in ones. 0 ignores a type."
+    types: dict[str, TypeWeight | TypeName] = Field(
+        default_factory=dict,
+        description="Further event types: what each means, such as `purchase`, or its weight. 0 ignores a type.",
     )
+    default_type: TypeName | None = Field(None, description="What an event that names no type means.")
     weight: Paths = Field((), description="Where a number is that multiplies the type's weight.")
     negative: Paths = Field(
-        (), description="Where a number below 0 or a status such as `refunded` marks an event to ignore. All count."
+        (), description="Where a number below 0 or a status such as `refunded` marks a return or a dislike. All count."
     )
+    rating: Paths = Field((), description="Where a rating is. One below `dislike_below` makes the event a dislike.")
+    dislike_below: float = Field(3, allow_inf_nan=False, description="The lowest rating that is no dislike.")
+    order: Paths = Field(("order_id", "transaction_id"), description="Where the id of a purchase's order is.")
+    price: Paths = Field(("price", "unit_price"), description="Where the price of one unit is.")
+    quantity: Paths = Field(("quantity",), description="Where the number of units is. One below 0 marks a return.")
+    revenue: Paths = Field(("revenue",), description="Where the total of a line or an order is, if there is no price.")
+    request: Paths = Field(("request_id",), description="Where the id is of the answer that was shown or clicked.")
+    shown: Paths = Field(
+        ("items[].item_id", "items[].id", "items[]", "item_ids[]"),
+        description="Where a shown list's items are, in order, if not at `item`.",
+    )
+    position: Paths = Field(("position",), description="Where the place is of an impression that comes alone.")
+    first_position: int = Field(1, ge=0, le=1, description="The `position` of the top of a list.")
+    clicked: Paths = Field((), description="Where a flag is that says that an impression was clicked.")
     event_id: Paths = Field((), description="Where the producer's id for the event is, to drop its duplicates.")
     event_source: Paths = Field((), description="Where the producer's name is, if each producer counts its own ids.")
     operation: Paths = Field((), description="Where a change log's operation is. Only `c` and `r` are new events.")
@@ -75,6 +93,17 @@ class MappingSettings(Section):
     )
     category_separator: str = Field("|", min_length=1, description="Catalogue: what parts the categories in one text.")
     available: Paths = Field(("available", "in_stock"), description="Catalogue: where availability is.")
+    description: Paths = Field(("description", "body_html"), description="Catalogue: where the description is.")
+    vector: Paths = Field(("vector", "embedding"), description="Catalogue: where the item's own vector is.")
+    attributes: dict[str, AttributeType] = Field(
+        default_factory=dict,
+        description="Catalogue: the types of attributes whose values mislead. `skip` drops one; `*` is the rest.",
+    )
+    decimal_mark: Literal[".", ","] | None = Field(None, description="Catalogue: settles numbers such as `1,234`.")
+    partial: bool = Field(
+        True,
+        description="Catalogue: a message changes only what it names. With `false`, it replaces all that is known.",
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -13,12 +13,18 @@ _SEGMENT = {
     ],
     "time": ["timestamp", "originalTimestamp"],
     "type": ["event", "type"],
+    "order": "properties.order_id",
+    "price": ["properties.products[].price", "properties.price"],
+    "quantity": ["properties.products[].quantity", "properties.quantity"],
+    "revenue": ["properties.revenue", "properties.total", "properties.value"],
+    "request": ["properties.request_id", "properties.products[].request_id"],
+    "position": [],
     "event_id": "messageId",
     "deleted": [],
     "anonymous": ["previousId", "anonymousId"],
 }
 
-_SNOWPLOW_PRODUCT = "iglu:com.snowplowanalytics.snowplow.ecommerce/product/*"
+_SNOWPLOW_ENTITY = "52.data[schema=iglu:com.snowplowanalytics.snowplow.ecommerce/{}/*].data.{}".format
 _SNOWPLOW_DEVICE = ["15", "52.data[schema=iglu:com.snowplowanalytics.snowplow/client_session/*].data.userId"]
 """On the web, domain_userid. Mobile trackers put the installation's id in the session entity."""
 
@@ -30,10 +36,21 @@ PRESETS: dict[str, dict[str, Any]] = {
         "user": ["12", *_SNOWPLOW_DEVICE],  # user_id first
         "anonymous": _SNOWPLOW_DEVICE,
         "merge_on_any_event": True,
-        "item": [f"52.data[schema={_SNOWPLOW_PRODUCT}].data.id", "58.data.data.sku", "68"],  # contexts, event, ti_sku
+        "item": [_SNOWPLOW_ENTITY("product", "id"), "58.data.data.sku", "68"],  # contexts, event, ti_sku
         "time": ["124", "3"],  # derived_tstamp, collector_tstamp
         "type": ["58.data.data.type", "126"],  # the ecommerce action, event_name
         "types": {"page_view": 0},
+        # The numbers are ti_orderid, ti_price and ti_quantity.
+        "order": [
+            _SNOWPLOW_ENTITY("transaction", "transaction_id"),
+            _SNOWPLOW_ENTITY("refund", "transaction_id"),
+            "67",
+        ],
+        "price": [_SNOWPLOW_ENTITY("product", "price"), "71"],
+        "quantity": [_SNOWPLOW_ENTITY("product", "quantity"), "72"],
+        "revenue": [],
+        "request": "52.data[schema=iglu:*].data.request_id",  # in an entity of the site's own
+        "position": [],
         "event_id": "6",
     },
     "ga4": {
@@ -43,6 +60,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "item": "items[].item_id",
         "time": "event_timestamp",
         "type": "event_name",
+        "order": "ecommerce.transaction_id",
+        "price": "items[].price",
+        "quantity": "items[].quantity",
+        "revenue": "items[].item_revenue",
+        "request": "event_params[key=request_id].value.string_value",
+        "position": [],
         "types": {"page_view": 0, "click": 0},  # of a page and of an outbound link: neither has items
     },
     "connect": {"root": "payload", "operation": "__op"},

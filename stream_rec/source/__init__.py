@@ -28,6 +28,8 @@ class Tally:
     rejected: Counter[str] = field(default_factory=Counter)
     missed: int = 0
     """Offsets that retention removed before they were read."""
+    skipped: int = 0
+    """Bad elements in the lists of accepted messages."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,11 +105,15 @@ class Source(Protocol):
 
 
 def open_source(reading: Reading) -> Source:
-    scheme, separator, _ = reading.url.partition("://")
+    return source_type(reading.url)(reading)
+
+
+def source_type(url: str) -> type[Source]:
+    scheme, separator, _ = url.partition("://")
     scheme = scheme if separator else "file"
     registered = entry_points(group="stream_rec.consumers")
     if scheme not in registered.names:
         known = ", ".join(f"{name}://" for name in sorted(registered.names))
         raise InputError(f"no source reads {scheme}:// addresses; use one of {known} or install a plugin for it")
-    source: Source = registered[scheme].load()(reading)
-    return source
+    found: type[Source] = registered[scheme].load()
+    return found

@@ -19,8 +19,8 @@ class Suggestion:
     """As it would be written under `[source.mapping]`."""
     tally: Tally
     events: EventBatch
-    types: dict[str, tuple[int, float]]
-    """How often each event type occurs, and its weight. 0 means ignored."""
+    types: dict[str, tuple[int, float, str]]
+    """How often each event type occurs, its weight (0 if it is ignored) and what it means."""
     alternatives: list[str]
     """Other plausible readings, each with its settings."""
     problem: str | None

@@ -56,7 +56,7 @@ def test_a_flattened_delete_needs_no_preset():
 def test_an_update_takes_nothing_from_the_row_before_and_a_key_of_other_fields_removes_nothing():
     update = {"op": "u", "before": {"id": 7, "title": "Old", "available": False}, "after": {"id": 7, "title": None}}
     decoded = catalogue([update, message(None, b"Struct{row=8}")])
-    assert (listings(decoded.events), outcomes(decoded)) == ([Listing()], ["accepted", "no_item"])
+    assert (listings(decoded.events), outcomes(decoded)) == ([Listing.update()], ["accepted", "no_item"])
 
 
 @pytest.mark.parametrize(
@@ -74,8 +74,8 @@ def test_a_value_that_debezium_left_out_neither_describes_an_item_nor_erases_wha
     values = [{"op": "u", "after": row}, {"op": "u", "after": row | left_out}, row | left_out | {"__deleted": "true"}]
     decoded = catalogue(values, categories=["tags", "attributes.colour"])
     assert outcomes(decoded) == ["accepted"] * 3
-    kept = Listing(None, ("95",)) if "title" in left_out else Listing("Boots", None)
-    assert listings(decoded.events) == [Listing("Boots", ("95",)), kept, None]
+    kept = Listing.update(categories=("95",)) if "title" in left_out else Listing.update(title="Boots")
+    assert listings(decoded.events) == [Listing.update(title="Boots", categories=("95",)), kept, None]
 
 
 def test_an_update_whose_availability_debezium_left_out_is_rejected():

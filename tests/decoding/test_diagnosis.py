@@ -51,7 +51,7 @@ def test_a_topic_with_mostly_impressions_is_not_reported(caplog):
         ({"clicked": False}, "type=clicked"),
         ({"created_at": NOON}, "time=created_at"),
         ({"Zeit": "2024-05-01 12:00"}, "time=Zeit"),
-        ({"quantity": -1}, "negative=quantity"),
+        ({"qty": -1}, "negative=qty"),
         ({"status": "wc-refunded"}, "negative=status"),
         ({"timestamp": "21/05/2024 12:00"}, "time_format=%d/%m/%Y %H:%M"),
         ({"timestamp": 20240521}, "time_format=%Y%m%d"),
@@ -143,10 +143,10 @@ def test_check_suggests_a_mapping_that_then_works(tmp_path):
 
 def test_check_shows_events_and_a_rejection_without_control_characters(tmp_path):
     path = tmp_path / "clicks.csv"
-    path.write_text("user_id,item_id,event_type\nann\x1b[2J,boots,buy\n,hat,view\nbob,hat,impression\n1,2,3,4\n")
+    path.write_text("user_id,item_id,event_type\nann\x1b[2J,boots,buy\n,hat,view\nbob,hat,hover\n1,2,3,4\n")
     result = check(path)
     assert result.exit_code == 0
-    for expected in ("1 accepted, 1 ignored, 2 rejected", "ann\\x1b[2J", "no id at user_id", "line 5", "impression"):
+    for expected in ("1 accepted, 1 ignored, 2 rejected", "ann\\x1b[2J", "no id at user_id", "line 5", "hover"):
         assert expected in result.output
 
 

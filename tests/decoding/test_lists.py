@@ -16,13 +16,13 @@ SESSION = {"user": "session", "item": "events[].aid", "type": "events[].type", "
 SESSIONS = [
     {
         "session": 1,
-        "events": [{"aid": 10, "type": "impression", "ts": NOON}, {"aid": 11, "type": "clicks", "ts": NOON + 1}],
+        "events": [{"aid": 10, "type": "hover", "ts": NOON}, {"aid": 11, "type": "clicks", "ts": NOON + 1}],
     },
     {
         "session": 2,
         "events": [{"aid": 12, "type": "carts", "ts": NOON + 2}, {"aid": 13, "type": "orders", "ts": NOON + 3}],
     },
-    {"session": 3, "events": [{"aid": 14, "type": "impression", "ts": NOON + 4}]},
+    {"session": 3, "events": [{"aid": 14, "type": "hover", "ts": NOON + 4}]},
     {"session": 4, "events": []},
 ]
 LEARNT = [("1", "11", NOON + 1, 1), ("2", "12", NOON + 2, 2), ("2", "13", NOON + 3, 3)]

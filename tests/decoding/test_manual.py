@@ -9,7 +9,7 @@ import pytest
 from stream_rec.settings.loading import load_settings
 from stream_rec.settings.presets import PRESETS
 from stream_rec.settings.source import SourceSettings
-from stream_rec_consumers.mapping.event_types import POSITIVE_TYPES
+from stream_rec_consumers.mapping.event_types import USUAL_TYPES
 from stream_rec_consumers.outcomes import Outcome
 from tests.support.decoding import decode
 
@@ -31,7 +31,7 @@ def test_the_settings_examples_are_valid(page):
 
 def test_the_example_messages_are_accepted():
     for line in "".join(examples("messages.md", "json")).splitlines():
-        assert decode([line.encode()], role="catalogue" if "title" in line else "events").tally().accepted == 1
+        assert decode([line.encode()], role="catalogue" if "user_id" not in line else "events").tally().accepted == 1
 
 
 def test_the_example_environment_variable_is_read(monkeypatch):
@@ -44,8 +44,8 @@ def test_the_plugin_example_runs():
     assert len(names["decoded"].events) == 1
 
 
-def test_every_preset_reason_and_positive_type_is_listed():
+def test_every_preset_reason_and_usual_type_is_listed():
     reasons = [outcome.name.lower() for outcome in Outcome if outcome]
     assert [name for name in [*PRESETS, *reasons] if f"`{name}`" not in MESSAGES] == []
-    for weight, names in POSITIVE_TYPES.items():
-        assert f"| {weight:g} | {', '.join(names.split())} |" in MESSAGES
+    for meaning, names in USUAL_TYPES.items():
+        assert re.search(rf"\| `{meaning.name}` \| ({meaning.weight:g} )?\| {', '.join(names.split())} \|", MESSAGES)

@@ -60,10 +60,7 @@ def test_positive_types_are_learnt_in_their_usual_spellings():
     assert decode([click(event_type=name) for name in types]).events.weights.tolist() == [1, 1, 1, 1, 2, 2, 3]
 
 
-NOT_POSITIVE = ["impression", "remove_from_cart", "Product Removed", "Product List Viewed", "view_item_list", "dislike"]
-
-
-@pytest.mark.parametrize("name", [*NOT_POSITIVE, "com.shop.list.viewed", "com.shop.forget", 3, {"is": "impression"}])
+@pytest.mark.parametrize("name", ["hover", "Order Cancelled", "com.shop.forget", 3, {"is": "impression"}])
 def test_any_other_type_is_ignored_and_not_rejected(name):
     tally = decode([{"event_type": name}, click(event_type=name)]).tally()
     assert (tally.accepted, tally.ignored, tally.rejected) == (0, {"event_type": 2}, {})
@@ -105,10 +102,12 @@ def test_a_catalogue_describes_items_and_a_tombstone_removes_one():
             message(None),
         ],
         role="catalogue",
+        partial=False,
     )
     assert pairs(decoded.events) == [("", item) for item in ("1", "hat", "c", "1", "2")]
     assert decoded.events.kinds.tolist() == [Kind.DESCRIBE] * 3 + [Kind.REMOVE] * 2
-    described = [Listing("Boots", ("shoes", "sale", "winter")), Listing("Hat", ("hats",), False), Listing()]
+    described = [Listing("Boots", ("shoes", "sale", "winter")), Listing("Hat", ("hats",), False)]
+    described.append(Listing(attributes={"in_stock": 3}))
     assert listings(decoded.events) == [*described, None, None]
     assert decoded.tally().rejected == {"bad_listing": 1, "no_item": 1}
 
@@ -124,7 +123,7 @@ def test_each_element_of_a_list_of_products_has_its_own_metadata():
     events = decode([page], role="catalogue", root="products[]").events
     assert (events.items.to_pylist(), listings(events)) == (
         ["1", "2"],
-        [Listing("A", ("x", "y")), Listing(available=False)],
+        [Listing.update(title="A", categories=("x", "y")), Listing.update(available=False, attributes={"in_stock": 0})],
     )
 
 
@@ -135,7 +134,7 @@ def test_a_change_log_updates_and_deletes_catalogue_items():
     ]
     events = decode(messages, preset="debezium", role="catalogue", item="id").events
     assert (events.items.to_pylist(), events.kinds.tolist()) == (["1", "1"], [Kind.DESCRIBE, Kind.REMOVE])
-    assert listings(events) == [Listing("New"), None]
+    assert listings(events) == [Listing.update(title="New"), None]
 
 
 def test_each_topic_has_its_own_mapping_and_batches_of_both_can_be_joined():
@@ -143,7 +142,7 @@ def test_each_topic_has_its_own_mapping_and_batches_of_both_can_be_joined():
     batches = [Decoder(settings, topic).decode([message(click(id=1))]).events for topic in ("a", "shop.products-v2")]
     both = EventBatch.concat(batches).take(np.array([1, 0]))
     assert both.kinds.tolist() == [Kind.DESCRIBE, Kind.CLICK]
-    assert (listings(both), (both.event_ids > 0).tolist()) == ([Listing(), None], [False, True])
+    assert (list(map(bool, listings(both))), (both.event_ids > 0).tolist()) == ([True, False], [False, True])
 
 
 @pytest.mark.parametrize(

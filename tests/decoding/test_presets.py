@@ -7,8 +7,9 @@ from xxhash import xxh3_64_intdigest
 
 from stream_rec import Recommender
 from stream_rec.events import Kind
+from stream_rec.events.columns import order_hashes
 from stream_rec.settings.presets import PRESETS
-from tests.support.decoding import NOON, click, decode, message, outcomes, pairs
+from tests.support.decoding import NOON, click, decode, meanings, message, outcomes, pairs
 
 ISO = "2024-05-01T12:00:00.000Z"
 
@@ -46,8 +47,8 @@ SEGMENT = [
     (track("Order Completed", products=[{"product_id": "a"}, {"product_id": "b"}]), [("ann", "a"), ("ann", "b")]),
     (track("Product Viewed", sku="s"), [("ann", "s")]),
     (track("Order Completed", products=[{"sku": "s"}, {"product_id": "a", "sku": "t"}]), [("ann", "s"), ("ann", "a")]),
-    (track("Product List Viewed", products=[{"product_id": "a"}]), "event_type"),
-    (track("Product Removed", product_id="a"), "event_type"),
+    (track("Product List Viewed", products=[{"product_id": "a"}]), [("ann", "a")]),
+    (track("Product Removed", product_id="a"), [("ann", "a")]),
     ({"type": "page", "anonymousId": "guest", "properties": {"path": "/"}}, "event_type"),
     ({"type": "identify", "anonymousId": "guest", "traits": {}}, "nothing_to_merge"),
     ({"type": "identify", "userId": "ann", "anonymousId": "guest", "timestamp": ISO}, [("ann", "guest")]),
@@ -61,7 +62,7 @@ CASES = {
     "snowplow": [
         (snowplow(ACTION, {"type": "product_view"}, ["a"], c12="ann"), [("ann", "guest"), ("ann", "a")]),
         (snowplow(ACTION, {"type": "transaction"}, ["a", "b"]), [("guest", "a"), ("guest", "b")]),
-        (snowplow(ACTION, {"type": "list_view"}, ["a"]), "event_type"),
+        (snowplow(ACTION, {"type": "list_view"}, ["a"]), [("guest", "a")]),
         (snowplow("add_to_cart", {"sku": "c"}), [("guest", "c")]),
         (snowplow("transaction_item", c68="d"), [("guest", "d")]),
         (snowplow("page_view"), "event_type"),
@@ -72,7 +73,7 @@ CASES = {
     "ga4": [
         (ga4("view_item", "a"), [("1.2", "a")]),
         (ga4("purchase", "a", "(not set)", "b", user="ann"), [("ann", "1.2"), ("ann", "a"), ("ann", "b")]),
-        (ga4("view_item_list", "a"), "event_type"),
+        (ga4("view_item_list", "a"), [("1.2", "a")]),
         (ga4("page_view"), "event_type"),
         (ga4("login", user="bob"), [("bob", "1.2")]),
     ],
@@ -91,7 +92,7 @@ CASES = {
     "cloudevents": [
         ({"specversion": "1.0", "type": "com.shop.click", "id": "2", "time": ISO, "data": click()}, [("u", "i")]),
         (message(click(), headers=CLOUD_HEADERS), [("u", "i")]),
-        (message(click(), headers=[("ce_type", b"com.shop.product.impression")]), "event_type"),
+        (message(click(), headers=[("ce_type", b"com.shop.product.hovered")]), "event_type"),
     ],
     "datagen-pageviews": [
         (message({"viewtime": 1341, "userid": "User_6", "pageid": "Page_38"}, time=NOON), [("User_6", "Page_38")])
@@ -111,7 +112,50 @@ def test_a_preset_reads_its_producers_messages(preset):
 
 def test_segments_alias_and_identify_are_merges():
     kinds = decode([value for value, _ in SEGMENT], preset="segment").events.kinds
-    assert kinds.tolist() == [Kind.CLICK] * 7 + [Kind.MERGE] * 2
+    assert kinds.tolist() == [Kind.CLICK] * 7 + [Kind.SHOWN, Kind.CLICK] + [Kind.MERGE] * 2
+
+
+PRODUCT = "iglu:com.snowplowanalytics.snowplow.ecommerce/product/jsonschema/1-0-0"
+LINES = [("a", 9.5, 2), ("b", 20, 1)]
+
+
+def segment_event(name, lines, order=None):
+    products = [{"product_id": id, "price": price, "quantity": count} for id, price, count in lines]
+    return track(name, order_id=order, revenue=1234, request_id="r1", products=products) | {"messageId": name}
+
+
+def ga4_event(name, lines, order=None):
+    items = [{"item_id": id, "price": price, "quantity": str(count)} for id, price, count in lines]
+    params = [{"key": key, "value": {"string_value": text}} for key, text in (("page", "/"), ("request_id", "r1"))]
+    return ga4(name) | {"items": items, "event_params": params, "ecommerce": {"transaction_id": order}}
+
+
+def snowplow_event(name, lines, order=None):
+    entities = [(PRODUCT, {"id": id, "price": price, "quantity": count}) for id, price, count in lines]
+    entities += [(PRODUCT.replace("product", name), {"transaction_id": order})] if order else []
+    entities += [("iglu:com.shop/recommendation/jsonschema/1-0-0", {"request_id": "r1"})]
+    contexts = {"data": [{"schema": schema, "data": data} for schema, data in entities]}
+    return snowplow(ACTION, {"type": name}, c52=json.dumps(contexts), c6=name)
+
+
+@pytest.mark.parametrize(
+    ("preset", "event", "names"),
+    [
+        ("segment", segment_event, "Product List Viewed,Product Added,Product Removed,Order Completed,Order Refunded"),
+        ("ga4", ga4_event, "view_item_list,add_to_cart,remove_from_cart,purchase,refund"),
+        ("snowplow", snowplow_event, "list_view,add_to_cart,remove_from_cart,transaction,refund"),
+    ],
+)
+def test_a_preset_gives_lists_carts_orders_and_refunds_their_meaning(preset, event, names):
+    shown, added, removed, bought, refunded = names.split(",")
+    values = [event(shown, LINES), event(bought, LINES, "o1"), event(added, LINES[:1]), event(removed, LINES[:1])]
+    decoded = decode([*values, event(refunded, LINES[1:], "o1"), event(refunded, [], "o1")], preset=preset)
+    events = decoded.events
+    assert outcomes(decoded) == ["accepted"] * 5 + ["empty_list"] and not decoded.tally().rejected
+    assert meanings(events) == ["shown", "shown", "purchase", "purchase", "cart", "cart_removal", "return"]
+    assert ("".join(events.items.to_pylist()), events.weights[:5].tolist()) == ("ababaab", [1, 2, 3, 3, 2])
+    assert events.revenue.tolist() == [0, 0, 19, 20, 0, 0, 20] and events.requests.to_pylist() == ["r1"] * 7
+    assert events.orders.tolist() == [order_hashes([id])[0] for id in (None, None, "o1", "o1", None, None, "o1")]
 
 
 def merges(values, **mapping):

@@ -4,6 +4,7 @@ import io
 import json
 from contextlib import closing
 from datetime import UTC, datetime
+from decimal import Decimal
 
 import fastavro
 import pytest
@@ -22,14 +23,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_rec.errors import InputError
-from stream_rec.events import Kind
+from stream_rec.events import Kind, Time
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
 from stream_rec_consumers.decoder import Decoder, DecoderPaused
 from stream_rec_consumers.fields.packed import Packed
 from stream_rec_consumers.formats.registry.avro_columns import ColumnReader
 from tests.support.broker import eventually
-from tests.support.decoding import NOON, by_message, click, decode, events_of, message, outcomes, pairs
+from tests.support.decoding import (
+    NOON,
+    by_message,
+    click,
+    decode,
+    events_of,
+    listings,
+    meanings,
+    message,
+    outcomes,
+    pairs,
+)
 from tests.support.registry import record, running_registry
 
 
@@ -84,7 +96,7 @@ def test_schemas_and_formats_may_change_within_a_batch(client, using):
         avro(client, OLD, click(0, 3), **{"schema.id.serializer": header_schema_id_serializer}),
         None,
     ]
-    decoded = decode(messages, using, item="item_id[]", weight="w")
+    decoded = decode(messages, using, item="item_id[]", weight="w", types={"impression": 0})
     assert pairs(decoded.events) == [
         *((str(-(2**63)), "2"), ("ann", "é"), ("plain", "json"), ("bob", "a"), ("bob", "b")),
         *(("json", "schema"), ("0", "3")),
@@ -106,7 +118,7 @@ def test_a_change_log_in_avro_with_a_referenced_schema_and_an_avro_key(client, u
     events = decode(messages, using, preset="debezium", role="catalogue", item="id").events
     assert events.items.to_pylist() == ["7", "7", "hat", "9"]
     assert events.kinds.tolist() == [Kind.DESCRIBE] + [Kind.REMOVE] * 3
-    assert json.loads(events.listings[0].as_py()) == {"title": "Boots"}
+    assert listings(events)[0].title == "Boots"
 
 
 PROTO_FILES = [
@@ -147,9 +159,9 @@ def test_protobuf_is_read_without_generated_code_and_defaults_count(client, usin
     messages = [written(serializer, protobuf_click(**fields, event_type=kind)) for kind in (1, 0, 1)]
     messages[2].body = messages[2].body[:-1]
     decoded = decode(messages, using, item="products[].id")
-    assert pairs(decoded.events) == [("ann", str(2**64 - 1))]
+    assert pairs(decoded.events) == [("ann", str(2**64 - 1))] * 2 and meanings(decoded.events) == ["view", "shown"]
     assert set(decoded.events.times) == {NOON}
-    assert outcomes(decoded) == ["accepted", "event_type", "malformed"]
+    assert outcomes(decoded) == ["accepted", "accepted", "malformed"]
 
 
 def test_an_unset_proto3_number_is_no_id_but_is_still_a_stock_of_0(client, using, protobuf_click):
@@ -166,7 +178,29 @@ def test_an_unset_proto3_number_is_no_id_but_is_still_a_stock_of_0(client, using
     assert decoded.events.users.to_pylist() == ["7", "ann", "bob", "0"]
     assert (outcomes(decoded)[3], (decoded.events.event_ids > 0).tolist()) == ("no_user", [True, False, False, True])
     listed = decode(messages[1:2], using, role="catalogue", item="user_id", available="number")
-    assert json.loads(listed.events.listings[0].as_py()) == {"available": False}
+    assert (listings(listed.events)[0].available, listings(listed.events)[0].attributes["number"]) == (False, 0)
+
+
+def test_avro_and_protobuf_fields_become_attributes_of_their_own_types(client, using, protobuf_click):
+    noon = datetime.fromtimestamp(NOON / 1000, UTC)
+    schema = record(
+        "Product",
+        item_id="string",
+        price={"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+        launch={"type": "long", "logicalType": "timestamp-millis"},
+        regions={"type": "array", "items": "string"},
+        box=["null", record("Box", grams="int", fragile="boolean")],
+    )
+    row = {"item_id": "a", "price": Decimal("29.90"), "launch": noon, "regions": ["de"]}
+    proto = protobuf_click(user_id="b", timestamp=noon, number=4, products=[{"id": 7}, {"id": 8}], guest={"value": 0})
+    messages = [avro(client, schema, row | {"box": {"grams": 5, "fragile": True}})]
+    messages.append(written(ProtobufSerializer(protobuf_click, client), proto))
+    first, second = listings(decode(messages, using, role="catalogue", item=["item_id", "user_id"], time=[]).events)
+    box = {"box.grams": 5, "box.fragile": True}
+    assert first.attributes == {"price": 29.9, "launch": Time(NOON), "regions": ("de",), **box}
+    assert (
+        second.attributes.items() >= {"timestamp": Time(NOON), "number": 4, "products.id": (7, 8), "guest": 0}.items()
+    )
 
 
 def test_protobufs_well_known_types_are_plain_values_and_an_unknown_any_does_no_harm(

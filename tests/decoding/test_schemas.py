@@ -92,7 +92,7 @@ def test_a_subject_need_not_be_named_after_the_topic(registry):
     assert outcomes(read(registry, [avro_message(registry, CLICK, click(), "shop.Click")])) == ["accepted"]
 
 
-@pytest.mark.parametrize(("mapping", "weights"), [({"type": []}, [1, 1, 1]), ({"type": "@type"}, [1, 3])])
+@pytest.mark.parametrize(("mapping", "weights"), [({"type": []}, [1, 1, 1]), ({"type": "@type"}, [1, 3, 1])])
 def test_an_avro_union_of_referenced_records_mixes_events_on_a_topic(registry, mapping, weights):
     names = ["shop.View", "shop.Purchase", "shop.Impression"]
     needed = [reference(registry, name, name, {"schema": json.dumps(CLICK | {"name": name})}) for name in names]

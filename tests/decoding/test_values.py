@@ -8,7 +8,7 @@ from stream_rec.events.missing import NO_IDS
 from stream_rec_consumers.fields.search import find
 from stream_rec_consumers.fields.tables import TableValues
 from stream_rec_consumers.formats.json import MAX_DEPTH
-from tests.support.decoding import ARRIVAL, NOON, click, decode, message, outcomes, pairs
+from tests.support.decoding import ARRIVAL, NOON, click, decode, meanings, message, outcomes, pairs
 
 
 @pytest.mark.parametrize("number", [0, 42, -7, 2**63 - 1, -(2**63), 2**64 - 1, 10**30])
@@ -98,7 +98,7 @@ def test_each_limit_admits_up_to_its_bound_and_rejects_beyond(within, beyond, re
 
 
 def test_counts_and_rejections_can_be_had_for_any_part_of_a_batch():
-    decoded = decode([click(), b"{", None, click(event_type="impression"), click(user=None), click()])
+    decoded = decode([click(), b"{", None, click(event_type="hover"), click(user=None), click()])
     tally = decoded.part(1, 5).tally()
     assert (tally.accepted, tally.ignored) == (0, {"tombstone": 1, "event_type": 1})
     assert tally.rejected == {"malformed": 1, "no_user": 1}
@@ -149,12 +149,10 @@ def test_a_rounded_event_id_makes_no_duplicates():
 @pytest.mark.parametrize(
     "name", ["return", "Returned", "refund", "Order Refunded", "com.shop.refund.order", "shop.returns.purchase"]
 )
-def test_a_return_is_never_a_click(name):
-    assert outcomes(decode([click(event_type=name), click(n=-2), click(n="-1,5")], weight="n")) == [
-        "event_type",
-        "zero_weight",
-        "zero_weight",
-    ]
+def test_a_return_is_never_a_sign_of_interest(name):
+    decoded = decode([click(event_type=name, n=-2), click(n=-2), click(n="-1,5")], weight="n")
+    assert outcomes(decoded)[1:] == ["zero_weight"] * 2
+    assert meanings(decoded.events) == ([] if "." in name else ["return"])
 
 
 def test_nan_is_a_missing_value_and_an_infinity_is_no_value_that_can_be_used():

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from stream_rec.errors import InputError
-from stream_rec.events import Kind
+from stream_rec.events import Kind, Listing
 from stream_rec.source import Tally
-from tests.support.decoding import NOON, click, decode, deliveries, events_of, pairs
+from tests.support.decoding import NOON, click, decode, deliveries, events_of, listings, meanings, pairs
 from tests.support.exports import lines, spelled, table
 
 DAY = 86_400_000
@@ -151,7 +151,8 @@ def test_a_file_may_change_its_spelling_of_times(tmp_path):
 def test_a_column_that_is_not_mapped_stops_the_run_until_it_is_or_is_turned_down(tmp_path, format, rows, setting, path):
     with pytest.raises(InputError, match=rf"--set source.mapping.{setting}={path}, or.*{setting}=\[\]"):
         read(tmp_path, in_format(format, rows))
-    assert set(events_of(read(tmp_path, in_format(format, rows), mapping={setting: path})).items.to_pylist()) == {"i"}
+    events = events_of(read(tmp_path, in_format(format, rows), mapping={setting: path}))
+    assert [meaning == "view" for meaning in meanings(events)] == [row["item_id"] == "i" for row in rows]
     assert len(events_of(read(tmp_path, in_format(format, rows), mapping={setting: []}))) == len(rows)
 
 
@@ -208,14 +209,14 @@ def test_quotes_are_ordinary_characters_in_the_tsv_format(tmp_path):
 
 
 def test_a_folder_written_by_spark_gives_its_columns_and_not_its_scratch_files(tmp_path):
-    for folder in ("event_type=impression", "event_type=view", "_temporary/0"):
+    for folder in ("event_type=hover", "event_type=view", "_temporary/0"):
         (tmp_path / folder).mkdir(parents=True)
         (tmp_path / folder / "part-0.csv").write_text(f"user_id,item_id\nu,{folder[-4:]}\n")
     assert pairs(events_of(deliveries(tmp_path))) == [("u", "view")]
 
 
 def test_bad_rows_are_counted_and_kept_with_their_place(tmp_path):
-    content = b"user_id,item_id,event_type\nu,i,\n,i,\nu,i,impression\n1,2,3,4\nu,\xe9,\nu,j,view\n"
+    content = b"user_id,item_id,event_type\nu,i,\n,i,\nu,i,hover\n1,2,3,4\nu,\xe9,\nu,j,view\n"
     broken, rows = read(tmp_path, content)
     assert (broken.tally, rows.tally) == (Tally(0, {}, {"malformed": 2}), Tally(2, {"event_type": 1}, {"no_user": 1}))
     found = {(each.topic, each.offset, each.detail.partition(";")[0]) for each in broken.rejections + rows.rejections}
@@ -248,8 +249,7 @@ def test_a_catalogue_file_is_told_from_clicks_by_name_and_comes_first(tmp_path):
     (tmp_path / "_SUCCESS").write_text("done")
     events = events_of(deliveries(tmp_path, topics={"products*": {"role": "catalogue"}}))
     assert events.kinds.tolist() == [Kind.DESCRIBE, Kind.CLICK, Kind.CLICK]
-    listing = {"title": "Boots", "categories": ["shoes", "sale"], "available": False}
-    assert json.loads(events.listings[0].as_py()) == listing
+    assert listings(events)[0] == Listing.update(title="Boots", categories=("shoes", "sale"), available=False)
 
 
 @pytest.mark.parametrize(

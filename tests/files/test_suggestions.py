@@ -1,6 +1,6 @@
 """`check --save` finds the settings with which `run` learns the right events."""
 
-import json
+import re
 import shlex
 import tomllib
 
@@ -10,12 +10,15 @@ from click.testing import CliRunner
 from stream_rec import Snapshot
 from stream_rec.cli.main import main
 from stream_rec.evaluation.reading import events_of
-from stream_rec.events import EventBatch, Kind
+from stream_rec.events import EventBatch, EventType, Kind
 from stream_rec.settings.loading import load_settings
 from stream_rec_consumers.suggestions.names import type_weight
 from tests.support import exports
+from tests.support.decoding import listings, meanings, pairs
 from tests.support.exports import LOG, POSITIVE, lines, spelled, table
 from tests.support.service import ANY_PORTS
+
+UNDOING = ("cart_removal", "dislike", "return")
 
 
 def command(*arguments):
@@ -38,7 +41,8 @@ def read_with(config, source):
 
 def clicks_of(events):
     columns = events.users.to_pylist(), events.items.to_pylist(), events.times // 1000, events.weights
-    return sorted(row for row, kind in zip(zip(*columns, strict=True), events.kinds, strict=True) if kind == Kind.CLICK)
+    rows = zip(zip(*columns, strict=True), meanings(events), strict=True)
+    return sorted(row for row, meaning in rows if meaning in ("view", "cart", "purchase"))
 
 
 def saved(config, source, *options):
@@ -52,15 +56,18 @@ def test_the_saved_settings_make_run_learn_an_export(tmp_path, config, shape, mo
     content, expected = shape()
     source = written(tmp_path, content)
     saved(config, source)
-    assert clicks_of(read_with(config, source)) == sorted(expected)
+    events = read_with(config, source)
+    assert clicks_of(events) == sorted(expected)
 
     monkeypatch.setattr("stream_rec.cli.signals.run_until_signalled", lambda service: service.run())
     monkeypatch.setattr("stream_rec.process.logs.configure_logging", lambda: None)
     ports = [f"--set={key}={value}" for key, value in ANY_PORTS.items()]
     assert command("run", source, "--state", tmp_path / "state", "--config", config, *ports).exit_code == 0
     model = Snapshot.open(tmp_path / "state", follow=None)
+    undone = {pair for pair, meaning in zip(pairs(events), meanings(events), strict=True) if meaning in UNDOING}
     for user in {user for user, *_ in expected}:
-        assert set(model.history(user)) == {item for each, item, *_ in expected if each == user}
+        held = {(user, item) for item in model.history(user)}
+        assert held - undone == {(each, item) for each, item, *_ in expected if each == user} - undone
     assert command("check", source, "--config", config).output.count("the mapping fits") == 1
 
 
@@ -105,8 +112,7 @@ def test_a_catalogue_is_found_and_saved_under_its_name(tmp_path, config, name):
     assert saved(config, source)[0]["topics"]["films.txt"]["role"] == "catalogue"
     events = read_with(config, source)
     assert events.items.to_pylist() == ["1", "2", "3"]
-    listings = [{"title": title, "categories": tags} for _, title, tags in FILMS]
-    assert list(map(json.loads, events.listings.to_pylist())) == listings
+    assert [(each.title, list(each.categories)) for each in listings(events)] == [film[1:] for film in FILMS]
 
 
 def test_a_catalogues_hidden_items_are_not_offered(tmp_path, config):
@@ -208,15 +214,18 @@ def test_fields_are_chosen_by_their_values_too(tmp_path, config, content, mappin
     assert saved(config, written(tmp_path, content))[0]["mapping"] == mapping
 
 
-def test_returns_are_left_out_and_quantities_weigh_nothing(tmp_path, config):
+def test_invoices_give_purchases_and_returns_and_quantities_weigh_nothing(tmp_path, config):
     header = "InvoiceNo,StockCode,Quantity,InvoiceDate,CustomerID"
     rows = [[a.time, a.item, a.weight or -2, spelled(a.time, "%m/%d/%Y %H:%M:%S"), f"{a.user}.0"] for a in LOG]
     source = written(tmp_path, table(header, rows))
     assert ".0 " not in saved(config, source)[1]
+    assert meanings(read_with(config, source)) == ["purchase" if act.weight else "return" for act in LOG]
     assert clicks_of(read_with(config, source)) == sorted(exports.events(POSITIVE, weight=lambda act: 1))
 
 
-def test_every_line_of_a_refunded_order_is_left_out_wherever_a_batch_ends(tmp_path, config):
+def test_every_line_of_a_refunded_order_is_a_return_and_of_a_void_one_is_left_out_wherever_a_batch_ends(
+    tmp_path, config
+):
     statuses = ["paid", "refunded", "partially_refunded", "voided", "pending"]
     rows = [
         [f"c{order % 7}@example.com", "" if line else statuses[order % 5], spelled(LOG[0].time + order), f"M{line}"]
@@ -224,8 +233,10 @@ def test_every_line_of_a_refunded_order_is_left_out_wherever_a_batch_ends(tmp_pa
         for line in range(3)
     ]
     saved(config, source := written(tmp_path, table("Email,Financial Status,Created at,Lineitem sku", rows)))
-    orders = read_with(config, source).times // 1000 - LOG[0].time
-    assert orders.tolist() == [order for order in range(50_000) if order % 5 in (0, 2, 4) for _ in range(3)]
+    events = read_with(config, source)
+    orders = events.times // 1000 - LOG[0].time
+    assert orders.tolist() == [order for order in range(50_000) if order % 5 != 3 for _ in range(3)]
+    assert ((events.types == EventType.RETURN) == (orders % 5 == 1)).all()
 
 
 @pytest.mark.parametrize(
@@ -239,7 +250,7 @@ def test_every_line_of_a_refunded_order_is_left_out_wherever_a_batch_ends(tmp_pa
         ("liked", "yes", "no"),
     ],
 )
-def test_rows_that_a_column_marks_as_bad_stop_the_run_or_are_left_out(tmp_path, config, column, good, bad):
+def test_rows_that_a_column_marks_as_bad_stop_the_run_or_are_no_clicks(tmp_path, config, column, good, bad):
     rows = [[act.user, act.item, act.time, good if act.weight else bad] for act in LOG]
     source = written(tmp_path, table(f"user_id,item_id,timestamp,{column}", rows))
     assert "would stop" in command("check", source).output
@@ -276,8 +287,11 @@ def test_a_type_that_first_comes_far_down_a_file_is_seen(tmp_path, config):
 def test_the_report_shows_each_role_the_ignored_types_and_the_other_reading(tmp_path):
     result = command("check", written(tmp_path, exports.mixpanel()[0]))
     assert result.exit_code == 1 and "add --save" in result.output
-    assert "types ignored: Signed up (300), Item Returned" in result.output
-    assert {line.split()[-1] for line in result.output.splitlines() if line.startswith("click ")} == {"1", "2", "3"}
+    assert "types ignored: Signed up (300)" in result.output and re.search(
+        r"Item Returned \(\d+, as return", result.output
+    )
+    roles = {line.split("Z  ")[1].split(", rev")[0] for line in result.output.splitlines() if line.startswith("click ")}
+    assert roles == {"1", "2, cart", "3, purchase", "1, return"}
 
 
 def test_a_named_alternative_can_be_saved_in_place_of_the_first(tmp_path, config):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import msgspec
 
-from stream_rec.events import EventBatch, Listing
+from stream_rec.events import EventBatch, EventType, Kind, Listing
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source import Reading, open_source
 from stream_rec_consumers.decoder import Decoder, PlainMessage
@@ -38,6 +38,12 @@ def listings(events):
     return [msgspec.json.decode(text, type=Listing) if text else None for text in events.listings.to_pylist()]
 
 
+def meanings(events):
+    """The type of each click, and the kind of each other event."""
+    types = [0] * len(events) if events.types is None else events.types
+    return [(Kind(kind) or EventType(type)).name.lower() for kind, type in zip(events.kinds, types, strict=True)]
+
+
 def outcomes(decoded):
     return [Outcome(code).name.lower() for code in decoded.outcomes]
 
@@ -46,7 +52,7 @@ def by_message(decoded):
     """Everything that each message became."""
     events = decoded.events
     columns = [pairs(events), events.times.tolist(), events.weights.tolist(), events.kinds.tolist()]
-    columns += [extra.tolist() for extra in (events.listings, events.event_ids) if extra is not None]
+    columns += [meanings(events), *(each.tolist() for each in (events.listings, events.event_ids) if each is not None)]
     became = [[outcome] for outcome in outcomes(decoded)]
     for origin, *event in zip(decoded.origins, *columns, strict=True):
         became[origin].append(event)

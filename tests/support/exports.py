@@ -94,8 +94,9 @@ def otto():
 
 
 def _ratings(header, separator):
+    """Under a name that says what it is, a rating of 2 is a dislike."""
     rows = [[act.user, act.item, 2 + act.weight, act.time] for act in sorted(LOG)]
-    return table(header, rows, "\t").replace("\t", separator), events(LOG, weight=lambda act: 1)
+    return table(header, rows, "\t").replace("\t", separator), events(POSITIVE if header else LOG, weight=lambda act: 1)
 
 
 def movielens():

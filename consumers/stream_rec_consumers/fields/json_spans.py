@@ -39,6 +39,7 @@ class JsonValues:
         """The spans hold valid JSON. `paths` are those that will be followed, so that one pass finds all fields."""
         self._text, self._spans, self._paths, self._members = text, spans, paths, members or {}
         self._fields: dict[str, Values] = {}
+        self._elements: tuple[Values, Rows] | None = None
 
     @classmethod
     def of_objects(cls, texts: Packed, paths: Sequence[Path]) -> tuple[Values, Mask]:
@@ -63,6 +64,10 @@ class JsonValues:
         return not self._spans.max(initial=0)
 
     def elements(self) -> tuple[Values, Rows]:
+        self._elements = self._elements or self._split()
+        return self._elements
+
+    def _split(self) -> tuple[Values, Rows]:
         if self._is_absent():
             return self.take(none := np.empty(0, np.intp)), none
         rows = np.empty(_find_elements(self._text, self._spans, np.empty(0, np.int64), self._spans[:0]), np.int64)

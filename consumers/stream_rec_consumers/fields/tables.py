@@ -48,6 +48,11 @@ class TableValues:
             return self._as_json().field(name)
         return TableValues(pa.nulls(len(self)))
 
+    def text_columns(self) -> list[tuple[str, pa.StringArray]]:
+        kind = self._column.type
+        columns = zip(kind.names, self._column.flatten(), strict=True) if pa.types.is_struct(kind) else ()
+        return [(name, column) for name, column in columns if pa.types.is_string(column.type)]
+
     def _member(self, name: str) -> pa.Array:
         names = [field.name for field in self._column.type]
         same = [at for at, other in enumerate(names) if other == name]

@@ -95,9 +95,8 @@ class History:
             found = "times in the early 1970s, which give only an order" if end else "no times"
             log.warning("%s has %s. If a topic with the same clicks follows, give it --start", self._reading.url, found)
         _date_erasures(events)
-        return Delivery(
-            events, tally_of(rows.outcomes[rows.counted]), self._position(new), _rejections(rows, new), caught_up
-        )
+        tally = tally_of(rows.outcomes[rows.counted], new.skipped * caught_up)
+        return Delivery(events, tally, self._position(new), _rejections(rows, new), caught_up)
 
     def _position(self, new: NewRows) -> Position:
         end = {"history_end": self._history_end} if self._history_end else {}

@@ -44,6 +44,8 @@ class NewRows:
         self.ledger = FileLedger(reading.position.get("files", {}))
         self.files: list[SpooledFile] = []
         self.accepted_any = False
+        self.skipped = 0
+        """Bad elements in the lists of the rows that were read."""
         self._rows, self._broken = Spool(), Spool()
         self._learnt = LearntClicks(reading.position, self.ledger.entries)
         self._met: dict[str, bool] = {}
@@ -143,6 +145,7 @@ class NewRows:
 
     def _note(self, decoded: Decoded) -> None:
         self.accepted_any |= len(decoded.events) > 0
+        self.skipped += decoded.skipped_in(0, len(decoded.outcomes))
         if not self.accepted_any:
             tally = decoded.tally()
             self._reasons += tally.rejected + tally.ignored

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import chain
 
 import pyarrow as pa
 
@@ -11,9 +10,10 @@ from stream_rec.source.inspection import Diagnosis, InspectedSource
 from stream_rec_consumers.diagnosis import CHECK_SAMPLE_SIZE, AcceptanceMonitor, diagnose
 from stream_rec_consumers.fields.search import find
 from stream_rec_consumers.files.rows import FileRows
+from stream_rec_consumers.mapping.catalogue import CatalogueMapper
 from stream_rec_consumers.mapping.mapper import Mapper
-from stream_rec_consumers.mapping.negatives import are_negative
 from stream_rec_consumers.mapping.paths import paths_of
+from stream_rec_consumers.mapping.reversals import marks_of
 from stream_rec_consumers.mapping.time_formats import time_formats
 from stream_rec_consumers.outcomes import Decoded
 from stream_rec_consumers.suggestions.suggest import how_to_set, suggest
@@ -45,10 +45,12 @@ def read_parts(rows: FileRows, mapper: Mapper) -> Iterator[Part]:
     problem = unmapped.problem(is_file=True)
     # Returns are rare, so the first rows may have none.
     watched = paths_of(mapper.mapping.model_copy(update={"negative": unmapped.watched()})).get("negative", [])
-    for batch in rows.batches([*chain(*mapper.paths.values()), *watched]):
+    if isinstance(mapper, CatalogueMapper):
+        mapper.attributes.expect(rows.is_table, rows.text_columns())
+    for batch in rows.batches((paths := mapper.paths_read()) and [*paths, *watched]):
         decoded = mapper.map(batch.values, batch.outcomes, batch.errors)
         if not problem and any(
-            are_negative(find(batch.values, [path], decoded.outcomes == 0).values, path).any() for path in watched
+            marks_of(find(batch.values, [path], decoded.outcomes == 0).values, path).any() for path in watched
         ):
             problem = unmapped.explain_watched()
         if problem and len(decoded.events):

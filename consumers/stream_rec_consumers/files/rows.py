@@ -64,9 +64,13 @@ class RowBatch:
 class FileRows(Protocol):
     lacks_header: bool
     """The mapping names columns, and the file does not."""
+    is_table: bool
 
-    def batches(self, paths: Sequence[Path]) -> Iterator[RowBatch]:
-        """Only the values at `paths` are sure to be built."""
+    def batches(self, paths: Sequence[Path] | None) -> Iterator[RowBatch]:
+        """Only the values at `paths` are sure to be built. None is all."""
+
+    def text_columns(self) -> Iterator[tuple[str, pa.StringArray]]:
+        """A table's cells of text, by column and in several parts."""
 
     def sample(self, size: int, reach: int) -> Sample:
         """Takes at most `size` rows, evenly from the first `reach` bytes."""
@@ -92,18 +96,21 @@ class _Unended(list[bytes]):
 class _JsonRows:
     """Read as messages, so that a line means exactly what it would on a topic."""
 
-    lacks_header = False
+    lacks_header = is_table = False
 
     def __init__(self, lines: Callable[[], Iterator[list[bytes]]], mapper: Mapper) -> None:
         self._lines, self._parser_for = lines, partial(MessageParser, mapper)
 
-    def batches(self, paths: Sequence[Path]) -> Iterator[RowBatch]:
+    def batches(self, paths: Sequence[Path] | None) -> Iterator[RowBatch]:
         parser = self._parser_for(paths)
         for lines in self._lines():
             batch, values = parser.parse(list(map(PlainMessage, lines)))
             # Half a line is not numbered as a row, so that it is learnt once its writer has finished it.
             half = isinstance(lines, _Unended) and batch.outcomes[0] == Outcome.MALFORMED
             yield RowBatch(values, batch.outcomes, batch.errors, partial(_pick, lines), broken=bool(half))
+
+    def text_columns(self) -> Iterator[tuple[str, pa.StringArray]]:
+        return iter(())
 
     def sample(self, size: int, reach: int) -> Sample:
         parts = _thinned(self._lines(), lambda lines: sum(map(len, lines)), size, reach)
@@ -129,6 +136,8 @@ def _objects(database: DuckDBPyConnection, file: Input, layout: str) -> Iterator
 
 class _TableRows:
     """Parquet, or delimited text."""
+
+    is_table = True
 
     def __init__(self, database: DuckDBPyConnection, file: Input, mapper: Mapper, lines: int = 0) -> None:
         self._database, self._file, self._lines = database, file, lines
@@ -160,15 +169,20 @@ class _TableRows:
         constants = "".join(f", {_literal(value)} AS {_quoted(name)}" for name, value in folders)
         return lambda **more: f"(SELECT *{constants} FROM {_call('read_csv', self._file, options | more)})"
 
-    def batches(self, paths: Sequence[Path]) -> Iterator[RowBatch]:
-        names = [name for name in self._names if is_mapped(name, paths)] or self._names[:1]
+    def batches(self, paths: Sequence[Path] | None) -> Iterator[RowBatch]:
+        names = [name for name in self._names if paths is None or is_mapped(name, paths)] or self._names[:1]
         with self._database.cursor() as cursor:
             for rows in self._rows(cursor, names, _BATCH_ROWS):
                 yield RowBatch(
-                    TableValues(rows, tuple(paths)), np.zeros(len(rows), np.uint8), {}, partial(_as_json, rows)
+                    TableValues(rows, tuple(paths or ())), np.zeros(len(rows), np.uint8), {}, partial(_as_json, rows)
                 )
             if self._cells and self._rows_read != self._lines:
                 yield from self._broken_lines(cursor, names)
+
+    def text_columns(self) -> Iterator[tuple[str, pa.StringArray]]:
+        with self._database.cursor() as cursor:
+            for rows in self._rows(cursor, self._names, _BATCH_ROWS):
+                yield from TableValues(rows).text_columns()
 
     def sample(self, size: int, reach: int) -> Sample:
         ids = [name for name in self._names if name_score(name, "user") or name_score(name, "item")]

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from stream_rec.errors import InputError
 from stream_rec.process.logs import RateLimitedLog
@@ -24,6 +24,8 @@ _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _SECRET_NAME = re.compile(r"password|passphrase|secret|token|key|jaas|config|assertion")
 _LONGEST_RECONNECT_MS = 2000
 _CLOSE_SECONDS = 2.0
+_CHECK_SECONDS = 10.0
+_CHECKS, _SECONDS_BETWEEN_CHECKS = 10, 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +106,20 @@ class Clients:
         self.all_brokers_were_down |= error.code() == KafkaError._ALL_BROKERS_DOWN
         if is_login_failure(error):
             self._failed_logins.report(InputError(self.explain(error)))
+
+
+def count_partitions(producer: Producer, clients: Clients, topic: str, role: str) -> int:
+    """Raises if the topic cannot be written to. Asking for it also creates it, on a cluster that allows that."""
+    try:
+        for _ in range(_CHECKS):
+            found = producer.list_topics(topic, timeout=_CHECK_SECONDS).topics[topic]
+            if found.partitions:
+                return len(found.partitions)
+            error = found.error
+            producer.poll(_SECONDS_BETWEEN_CHECKS)
+    except KafkaException as failure:
+        error = failure.args[0]
+    raise InputError(f"cannot use the {role} {topic} ({clients.explain(error or '')}); create it and grant Write on it")
 
 
 def close_consumer(consumer: Consumer) -> None:

@@ -5,15 +5,14 @@ from collections import deque
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from stream_rec.errors import InputError, StreamRecError
+from stream_rec.errors import StreamRecError
 from stream_rec.process.logs import RateLimitedLog
 from stream_rec_consumers.fields.messages import headers_of
 from stream_rec_consumers.kafka.chunk import RejectedMessage
-from stream_rec_consumers.kafka.client import Clients
+from stream_rec_consumers.kafka.client import Clients, count_partitions
 
 log = logging.getLogger(__name__)
 
-_CHECK_SECONDS = 10.0
 _LARGEST_MESSAGE = 100_000_000
 
 
@@ -29,17 +28,7 @@ class DeadLetters:
         self._producer = clients.create(Producer, defaults, {"transactional.id": None})
 
     def check(self) -> None:
-        """Raises if the topic cannot be used. Asking for it also creates it, on a cluster that allows that."""
-        try:
-            for _ in range(2):
-                error = self._producer.list_topics(self._topic, timeout=_CHECK_SECONDS).topics[self._topic].error
-                if error is None or error.code() == KafkaError.LEADER_NOT_AVAILABLE:
-                    return
-                self._producer.poll(1)
-        except KafkaException as failure:
-            error = failure.args[0]
-        cause = self._clients.explain(error or "")
-        raise InputError(f"cannot use the dead-letter topic {self._topic} ({cause}); create it and grant Write on it")
+        count_partitions(self._producer, self._clients, self._topic, "dead-letter topic")
 
     def add(self, rejected: list[RejectedMessage]) -> None:
         self._unsent += rejected

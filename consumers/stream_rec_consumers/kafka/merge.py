@@ -92,7 +92,7 @@ def merge(backlogs: Collection[Backlog], horizon: int) -> Merged:
     runs = _earliest_runs(backlogs, horizon)
     if not runs:
         return Merged(EventBatch.empty(), Tally(), [], 0)
-    parts, sort_keys, outcomes, rejected = [], [], [], []
+    parts, sort_keys, outcomes, rejected, skipped = [], [], [], [], 0
     for backlog, chunk, stop in runs:
         decoded, start = chunk.decoded, chunk.delivered
         rows = decoded.rows_of(start, stop)
@@ -100,12 +100,13 @@ def merge(backlogs: Collection[Backlog], horizon: int) -> Merged:
         sort_keys.append(chunk.sort_keys[decoded.origins[rows]])
         outcomes.append(decoded.outcomes[start:stop])
         rejected += [each for each in chunk.rejected if start <= each.index < stop]
+        skipped += decoded.skipped_in(start, stop)
         backlog.advance(stop)
     events = EventBatch.concat(parts)
     if runs[0].backlog is not runs[-1].backlog:
         # Stable, so that a partition keeps its order and the rows of a message stay together.
         events = events.take(np.concatenate(sort_keys).argsort(kind="stable"))
-    return Merged(events, tally_of(np.concatenate(outcomes)), rejected, sum(map(len, outcomes)))
+    return Merged(events, tally_of(np.concatenate(outcomes), skipped), rejected, sum(map(len, outcomes)))
 
 
 def _earliest_runs(backlogs: Collection[Backlog], horizon: int) -> list[Run]:

@@ -21,6 +21,7 @@ from stream_rec_consumers.kafka.fetcher import Fetcher
 from stream_rec_consumers.kafka.merge import merge
 from stream_rec_consumers.kafka.offsets import StoredOffsets
 from stream_rec_consumers.kafka.reader import OFFSET_REFUSED, Reader
+from stream_rec_consumers.kafka.writer import KafkaWriter
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,8 @@ _FATAL = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._NOT_IMPLEMENTED)
 
 
 class KafkaSource:
+    writer = KafkaWriter
+
     def __init__(self, reading: Reading) -> None:
         address, settings = Address.parse(reading.url), reading.settings.kafka
         if settings.dead_letter_topic in address.topics:

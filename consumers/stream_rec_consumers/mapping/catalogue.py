@@ -7,17 +7,19 @@ from itertools import chain
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stream_rec.events import EventBatch, Kind, Listing
 from stream_rec.events.missing import CONTAINER, NO_IDS
 from stream_rec.settings.mapping import MappingSettings
-from stream_rec.settings.paths import KEY, Each
+from stream_rec.settings.paths import KEY, Each, Path
 from stream_rec.settings.source import SourceSettings
+from stream_rec_consumers.attributes.extraction import Attributes
 from stream_rec_consumers.fields.search import Found, joined
 from stream_rec_consumers.fields.tables import plain_name
 from stream_rec_consumers.fields.values import Rows
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
-from stream_rec_consumers.mapping.numbers import number_or_nan
+from stream_rec_consumers.mapping.numbers import as_numbers, number_or_nan
 from stream_rec_consumers.mapping.paths import readings_of, roots_of
 from stream_rec_consumers.mapping.placeholders import with_placeholder
 from stream_rec_consumers.mapping.records import Records, passes_through, shared_lists
@@ -26,12 +28,17 @@ from stream_rec_consumers.outcomes import Mask, Outcome, settle
 MAX_TITLE_CHARACTERS = 512
 MAX_CATEGORIES = 256
 MAX_CATEGORY_CHARACTERS = 256
+MAX_DESCRIPTION_CHARACTERS = 4096
+MAX_VECTOR = 4096
 
+_EMPTIED = ("categories", "description", "vector")
 _AVAILABILITY = dict.fromkeys(["true", "t", "yes", "y", "instock", "available", "active", "preorder"], True)
 _AVAILABILITY |= dict.fromkeys(["false", "f", "no", "n", "outofstock", "soldout", "unavailable", "inactive"], False)
 
 
 class CatalogueMapper(Mapper):
+    value_bytes = 16 << 10
+
     def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str) -> None:
         super().__init__(settings, mapping, topic)
         self.lists = [
@@ -52,12 +59,15 @@ class CatalogueMapper(Mapper):
         roots = {root[:at] for root in roots_of(mapping) for at in range(len(root) + 1)}
         self._json_columns = {
             name: {path[:at] for path in self.paths[name] for at in range(1, len(path))} - roots
-            for name in ("title", "categories", "available")
+            for name in ("title", "categories", "available", "description", "vector")
         }
         """The values that each field's paths go into, which Debezium may leave out as a whole."""
-        self.paths["categories"] = [
-            path if isinstance(path[-1], Each) else (*path, Each()) for path in self.paths["categories"]
-        ]
+        for name in ("categories", "vector"):
+            self.paths[name] = [path if isinstance(path[-1], Each) else (*path, Each()) for path in self.paths[name]]
+        self.attributes = Attributes(mapping, topic)
+
+    def paths_read(self) -> list[Path] | None:
+        return None if self.mapping.format == "json" else super().paths_read()
 
     def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
         outcomes = records.outcomes
@@ -83,32 +93,74 @@ class CatalogueMapper(Mapper):
         return events, rows
 
     def _listings(self, records: Records, wanted: Mask) -> dict[int, bytes]:
-        titles, availability = (records.find(name, wanted).first().text() for name in ("title", "available"))
-        categories = joined(records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"])
+        texts = {name: records.find(name, wanted).first().text() for name in ("title", "available", "description")}
+        texts["categories"] = joined(
+            records.find_at([path], wanted, NO_IDS).text() for path in self.paths["categories"]
+        )
 
-        def left_out(name: str, found: Found) -> Rows:
+        def left_out(name: str) -> Rows:
             columns = (records.find_at([path], wanted, NO_IDS).text() for path in self._json_columns[name])
-            return np.concatenate([with_placeholder(each) for each in (found, *columns)])
+            return np.concatenate([with_placeholder(each) for each in (texts[name], *columns)])
 
         # A change log leaves out a long value that has not changed. The model then keeps the one that it has.
-        same_title, same_categories = set(left_out("title", titles)), set(left_out("categories", categories))
-        settle(records.outcomes, left_out("available", availability), Outcome.UNAVAILABLE_VALUE)
+        same = {name: set(left_out(name).tolist()) for name in ("title", "description", "categories")}
+        settle(records.outcomes, left_out("available"), Outcome.UNAVAILABLE_VALUE)
 
-        title_of, availability_of = _by_row(titles), _by_row(availability)
-        categories_of = _split(categories, self.mapping.category_separator)
+        title_of, availability_of, description_of = (
+            _by_row(texts[name]) for name in ("title", "available", "description")
+        )
+        categories_of = _split(texts["categories"], self.mapping.category_separator)
+        vector_of, partial = _vectors(records, wanted), self.mapping.partial
         listings = {}
-        for row in np.flatnonzero(wanted & (records.outcomes == 0)).tolist():
-            available, names = _available(availability_of.get(row, "true")), categories_of.get(row, ())
-            if available is None or len(names) > MAX_CATEGORIES:
-                records.outcomes[row] = Outcome.BAD_LISTING
-                continue
-            title = title_of.get(row, "").replace(CONTAINER, "")[:MAX_TITLE_CHARACTERS]
-            listings[row] = msgspec.json.encode(
-                Listing(
-                    None if row in same_title else title, None if row in same_categories else tuple(names), available
-                )
+        for row, attributes in self.attributes.of(records, wanted & (records.outcomes == 0)).items():
+            # In an update, an empty title or availability says nothing. The other fields are emptied if they are named.
+            named = {name for name in _EMPTIED if attributes.pop(f"@{name}", not partial) is not False}
+            title, stock = title_of.get(row, None if partial else ""), availability_of.get(row)
+            available = (None if partial else True) if stock is None else _available(stock)
+            description = description_of.get(row, "" if "description" in named else None)
+            categories = categories_of.get(row, () if "categories" in named else None)
+            listing = Listing(
+                None if row in same["title"] else _cut(title, MAX_TITLE_CHARACTERS),
+                None if categories is None or row in same["categories"] else tuple(categories),
+                available,
+                attributes,
+                partial,
+                None if row in same["description"] else _cut(description, MAX_DESCRIPTION_CHARACTERS),
+                vector_of.get(row, () if "vector" in named else None),
             )
+            if (stock is not None and available is None) or not is_within_limits(listing):
+                records.outcomes[row] = Outcome.BAD_LISTING
+            else:
+                listings[row] = msgspec.json.encode(listing)
         return listings
+
+
+def is_within_limits(listing: Listing) -> bool:
+    categories, vector = listing.categories or ("",), listing.vector or ()
+    return (
+        len(listing.title or "") <= MAX_TITLE_CHARACTERS
+        and len(categories) <= MAX_CATEGORIES
+        and max(map(len, categories)) <= MAX_CATEGORY_CHARACTERS
+        and len(vector) <= MAX_VECTOR
+        and math.isfinite(sum(vector))
+    )
+
+
+def _cut(text: str | None, characters: int) -> str | None:
+    return text and text.replace(CONTAINER, "")[:characters]
+
+
+def _vectors(records: Records, wanted: Mask) -> dict[int, tuple[float, ...] | None]:
+    """Reads lists of numbers, and texts that hold several. None keeps one that a change log left out."""
+    if not (found := records.find("vector", wanted)):
+        return {}
+    same = with_placeholder(found.text()).tolist() if not pa.types.is_floating(found.values.type) else []
+    if pa.types.is_string(found.values.type):
+        parts = pc.split_pattern_regex(pc.utf8_trim(found.values, "[]{}() \n"), r"[\s,;|]+")
+        found = Found(parts.flatten(), found.rows[parts.value_parent_indices().to_numpy()])
+    rows, starts = np.unique(found.rows, return_index=True)
+    vectors = (tuple(part.tolist()) for part in np.split(as_numbers(found.values), starts[1:]))
+    return dict(zip(rows.tolist(), vectors, strict=True)) | dict.fromkeys(same)
 
 
 def _by_row(found: Found) -> dict[int, str]:

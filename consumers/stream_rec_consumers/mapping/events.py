@@ -1,6 +1,7 @@
-"""Clicks, erasures and merges from the messages of an event topic."""
+"""Clicks, shown lists, erasures and merges from the messages of an event topic."""
 
 from copy import copy
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
@@ -9,61 +10,95 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from stream_rec.events import MAX_WEIGHT, SAME_MESSAGE, EventBatch, Kind
+from stream_rec.events import MAX_WEIGHT, SAME_MESSAGE, EventBatch, EventType, Kind
 from stream_rec.events.missing import NO_IDS
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.fields.search import NOTHING, Found, as_mask, joined, starts_of
-from stream_rec_consumers.fields.values import Hashes, Rows
-from stream_rec_consumers.mapping.event_types import EventTypes
+from stream_rec_consumers.fields.values import Hashes, Rows, Values
+from stream_rec_consumers.mapping.event_types import EventTypes, Meaning, Meanings
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
 from stream_rec_consumers.mapping.merges import are_changes, with_merges
-from stream_rec_consumers.mapping.negatives import Negatives
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
+from stream_rec_consumers.mapping.orders import amounts, orders_of, revenue_of
 from stream_rec_consumers.mapping.records import Records, costs_of, shared_lists
-from stream_rec_consumers.outcomes import Mask, Outcome, settle
+from stream_rec_consumers.mapping.reversals import VOID, Reversals
+from stream_rec_consumers.mapping.shown import places_of, requests_of, shown_items, with_clicks
+from stream_rec_consumers.outcomes import Decoded, Mask, Outcome, Outcomes, settle
 
 _LEAST_WEIGHT = 1e-6
-_MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT, Outcome.NEGATIVE)
-_OF_EACH_EVENT = ("item", "user", "type", "time", "weight", "negative", "event_id")
+_MAY_IMPLY_A_MERGE = (Outcome.ACCEPTED, Outcome.EVENT_TYPE, Outcome.ZERO_WEIGHT, Outcome.NEGATIVE, Outcome.EMPTY_LIST)
+_OF_EACH_EVENT = ("item", "user", "type", "time", "weight", "negative", "rating", "position", "clicked", "event_id")
+_OF_EACH_LINE = (*_OF_EACH_EVENT, "price", "quantity", "revenue", "order", "request")
 
 
 class EventMapper(Mapper):
-    def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str, one_of_many: bool) -> None:
+    def __init__(
+        self, settings: SourceSettings, mapping: MappingSettings, topic: str, one_of_many: bool, by_line: bool = False
+    ) -> None:
+        """With `by_line`, the lines of an order are read one by one, which is too slow for all messages."""
         super().__init__(settings, mapping, topic)
-        self.lists = shared_lists(self.paths, _OF_EACH_EVENT)
+        if "shown" not in mapping.model_fields_set and any("[" in path for path in mapping.item):
+            self.paths["shown"] = []  # the mapping's own list says better which field of an element is its id
+        lines = shared_lists(self.paths, _OF_EACH_LINE)
+        self.lists = lines if by_line else shared_lists(self.paths, _OF_EACH_EVENT)
+        self._by_line = by_line
+        self._of_orders = EventMapper(settings, mapping, topic, one_of_many, True) if lines != self.lists else None
         # Unless anonymous events are learnt under that id, there is nothing to merge.
         self._implies_merges = mapping.merge_on_any_event and bool({*mapping.anonymous} & {*mapping.user})
         self.types = EventTypes(mapping)
         # Two tables both count their ids from 1. Topics tell those apart by name, and files by the event's user.
         self._id_seed = 0 if one_of_many else xxh3_64_intdigest(topic.encode(errors="replace"))
         self._ids_are_per_user = one_of_many
-        self._negatives = Negatives(self.paths["negative"], in_file=one_of_many)
+        self._reversals = Reversals(self.paths["negative"], in_file=one_of_many)
+
+    def map(
+        self, messages: Values, outcomes: Outcomes, errors: dict[int, str], arrivals: ArrivalTimes | None = None
+    ) -> Decoded:
+        decoded = super().map(messages, outcomes, errors, arrivals)
+        types = decoded.events.types
+        if self._of_orders is None or types is None or not len(rows := np.unique(decoded.origins[_are_sales(types)])):
+            return decoded
+        self._of_orders.time_formats = self.time_formats
+        of_rows = arrivals and (lambda inner: arrivals(rows[inner]))
+        return decoded.updated(rows, self._of_orders.map(messages.take(rows), outcomes[rows], {}, of_rows))
 
     def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
         outcomes = records.outcomes
         if self.paths["operation"]:
             settle(outcomes, self._with_operation(records, "udtm"), Outcome.NOT_AN_INSERT)
         settle(outcomes, self._flagged_deleted(records), Outcome.NOT_AN_INSERT)
-        kinds, weights = self._kinds(records)
-        clicks = kinds == Kind.CLICK
-        if self.paths["negative"]:
-            settle(outcomes, self._negatives.among(records) & clicks, Outcome.NEGATIVE)
+        kinds, types, weights = self._meanings(records)
+        clicks, shown = kinds == Kind.CLICK, kinds == Kind.SHOWN
+        self._reverse(records, types, clicks)
         users = self._ids(records, "user", outcomes == 0, Outcome.NO_USER).first()
-        items = self._clicked_items(records, clicks, users)
-        if not clicks.all():
-            items = joined([items, self._anonymous_ids(records, kinds, users), _no_items(kinds)])
+        items = self._items(records, kinds, types, users)
         if self.paths["weight"]:
-            weights = self._weighted(records, weights, clicks)
+            weights = self._weighted(records, weights, clicks & (types < EventType.CART_REMOVAL))
         times = self._times(records, arrivals)
-        hashes = self._id_hashes(records, users, clicks) if self.paths["event_id"] else None
+        hashes = self._id_hashes(records, users, clicks | shown) if self.paths["event_id"] else None
 
-        items = items.where(outcomes[items.rows] == 0)
+        accepted = outcomes == 0
+        items = items.where(accepted[items.rows])
         rows = items.rows
-        event_ids = None if hashes is None else _event_ids(records, hashes, items)
-        weights32 = weights[rows].astype(np.float32)
-        events = EventBatch(users.at(rows), items.values, times[rows], weights32, kinds[rows], None, event_ids)
+        weights = weights[rows]
+        if shown.any():
+            weights = np.where(shown[rows], places_of(records, shown, rows, self.mapping.first_position), weights)
+        events = EventBatch(
+            users.at(rows),
+            items.values,
+            times[rows],
+            weights.astype(np.float32),
+            kinds[rows],
+            event_ids=None if hashes is None else _event_ids(records, hashes, items),
+            requests=requests_of(records, accepted & (clicks | shown), rows),
+            types=types[rows] if types.any() else None,
+        )
+        if self._of_orders is None and events.types is not None and (sales := accepted & _are_sales(types)).any():
+            events = replace(events, orders=orders_of(records, sales, rows), revenue=revenue_of(records, sales, rows))
+        if self.paths["clicked"]:
+            events, rows = with_clicks(events, rows, np.isin(rows, self._flagged(records, "clicked")) & shown[rows])
         if not self._implies_merges:
             return events, rows
         merges, merge_rows = self._implied_merges(records, kinds, arrivals)
@@ -74,7 +109,7 @@ class EventMapper(Mapper):
         self, records: Records, kinds: NDArray[np.uint8], arrivals: ArrivalTimes | None
     ) -> tuple[EventBatch, Rows]:
         """A merge for each event, learnt or ignored, that holds a user's id and a new anonymous one."""
-        explicit = (kinds != Kind.CLICK) & (records.outcomes == 0)
+        explicit = np.isin(kinds, (Kind.FORGET, Kind.MERGE)) & (records.outcomes == 0)
         trial = copy(records)
         wanted = np.isin(records.outcomes, _MAY_IMPLY_A_MERGE) & ~explicit
         trial.outcomes = np.where(wanted, Outcome.ACCEPTED, Outcome.NOTHING_TO_MERGE).astype(np.uint8)
@@ -82,28 +117,60 @@ class EventMapper(Mapper):
         anonymous = self._anonymous_ids(trial, np.full_like(kinds, Kind.MERGE), users)
         times = self._times(trial, arrivals)
         anonymous = anonymous.where(trial.outcomes[anonymous.rows] == 0)
-        anonymous = anonymous.where(
-            are_changes(anonymous.values, users.at(anonymous.rows), explicit.cumsum()[anonymous.rows])
-        )
+        periods = explicit.cumsum() + self._by_line * records.origins  # other messages came between those orders
+        anonymous = anonymous.where(are_changes(anonymous.values, users.at(anonymous.rows), periods[anonymous.rows]))
         rows = anonymous.rows
         weights, merges = np.ones(len(rows), np.float32), np.full(len(rows), Kind.MERGE, np.uint8)
         return EventBatch(users.at(rows), anonymous.values, times[rows], weights, merges), rows
 
-    def _kinds(self, records: Records) -> tuple[NDArray[np.uint8], Floats]:
-        count = len(records)
-        found = records.find("type", records.outcomes == 0).first().text()
-        if not found:
-            return np.zeros(count, np.uint8), np.ones(count)
-        kinds, weights = self.types.read(found.values)
-        settle(records.outcomes, found.rows[weights == 0], Outcome.EVENT_TYPE)
-        return found.spread(kinds, count, Kind.CLICK), found.spread(weights, count, 1.0)
+    def _meanings(self, records: Records) -> Meanings:
+        untyped = records.outcomes == 0
+        found = records.find("type", untyped).first().text()
+        if len(found) == len(records):
+            meanings = self.types.read(found.values)
+        else:
+            meanings = self.types.defaults(len(records))
+            untyped[found.rows] = False
+            if found:
+                meanings.put(found.rows, self.types.read(found.values))
+            if self.types.default == Meaning() and not self.mapping.default_type:
+                self._infer_types(records, untyped, meanings)
+        settle(records.outcomes, meanings.weights == 0, Outcome.EVENT_TYPE)
+        return meanings
 
-    def _clicked_items(self, records: Records, clicks: Mask, users: Found) -> Found:
-        items = self._ids(records, "item", clicks & (records.outcomes == 0), Outcome.NO_ITEM)
+    def _infer_types(self, records: Records, untyped: Mask, meanings: Meanings) -> None:
+        """An event with an order's id is a purchase, and one with a request id and a list of items was shown."""
+        ordered = records.find("order", untyped, NO_IDS).rows
+        meanings.types[ordered], untyped[ordered] = EventType.PURCHASE, False
+        if requested := records.find("request", untyped, NO_IDS):
+            wanted = np.bincount(requested.rows, minlength=len(records)) > 0
+            meanings.put(records.list_sizes("shown", wanted) > 0, Meaning(Kind.SHOWN))
+
+    def _reverse(self, records: Records, types: NDArray[np.uint8], clicks: Mask) -> None:
+        """Changes the type of the events whose values take their interest back."""
+        marks = self._reversals.marks(records)
+        wanted = clicks & (types < EventType.CART_REMOVAL) & (records.outcomes == 0)
+        if self.mapping.negative or "negative" not in self.mapping.model_fields_set:
+            marks[amounts(records, "quantity", wanted) < 0] = EventType.RETURN
+        if self.paths["rating"]:
+            marks[amounts(records, "rating", wanted) < self.mapping.dislike_below] = EventType.DISLIKE
+        if marks.any():
+            marks[(marks == EventType.RETURN) & (types == EventType.CART)] = EventType.CART_REMOVAL
+            settle(records.outcomes, wanted & (marks == VOID), Outcome.NEGATIVE)
+            np.copyto(types, marks, where=wanted & (marks > VOID))
+
+    def _items(self, records: Records, kinds: NDArray[np.uint8], types: NDArray[np.uint8], users: Found) -> Found:
+        outcomes = records.outcomes
+        wanted = (kinds == Kind.CLICK) & (outcomes == 0)
+        items = self._ids(records, "item", wanted, Outcome.NO_ITEM)
+        if types.any():  # a refund of a whole order often names only the order
+            outcomes[wanted & (outcomes == Outcome.NO_ITEM) & (types == EventType.RETURN)] = Outcome.EMPTY_LIST
+        if (shown := (kinds == Kind.SHOWN) & (outcomes == 0)).any():
+            items = joined([items, shown_items(records, shown)])
         if not starts_of(items.rows).all():
             # Each event repeats the user's id, so a long one would multiply a message's size.
             records.refuse_over_limit(items.rows, users.spread(costs_of(users.values), len(records), 0)[items.rows])
-        return items
+        return joined([items, self._anonymous_ids(records, kinds, users), _no_items(kinds)]) if kinds.any() else items
 
     def _anonymous_ids(self, records: Records, kinds: NDArray[np.uint8], users: Found) -> Found:
         merges = (kinds == Kind.MERGE) & (records.outcomes == 0)
@@ -154,6 +221,11 @@ def _event_ids(records: Records, hashes: Hashes, items: Found) -> Hashes:
     same_id = (ids[1:] == ids[:-1]) & (ids[1:] > 0) & ~starts_of(records.origins[rows[firsts]])[1:]
     starts[firsts[1:][same_id & as_mask(pc.not_equal(first_items[1:], first_items[:-1]))]] = False
     return np.where(starts, hashes[rows], SAME_MESSAGE)
+
+
+def _are_sales(types: NDArray[np.uint8]) -> Mask:
+    sales: Mask = (types == EventType.PURCHASE) | (types == EventType.RETURN)
+    return sales
 
 
 def _no_items(kinds: NDArray[np.uint8]) -> Found:

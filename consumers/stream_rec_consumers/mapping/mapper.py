@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow.compute as pc
@@ -19,7 +20,7 @@ from stream_rec_consumers.fields.search import Found, as_mask
 from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.mapping.exponents import without_exponents
 from stream_rec_consumers.mapping.paths import paths_of
-from stream_rec_consumers.mapping.records import Records
+from stream_rec_consumers.mapping.records import USUAL_VALUE_BYTES, Records
 from stream_rec_consumers.mapping.times import as_milliseconds
 from stream_rec_consumers.outcomes import FIRST_REJECTION, Decoded, Mask, Outcome, Outcomes, settle
 
@@ -31,6 +32,9 @@ ArrivalTimes = Callable[[Rows], Integers]
 
 
 class Mapper(ABC):
+    value_bytes = USUAL_VALUE_BYTES
+    """A list's elements may each inherit about so much from around it."""
+
     def __init__(self, settings: SourceSettings, mapping: MappingSettings, topic: str) -> None:
         self.settings = settings
         self.mapping = mapping
@@ -42,18 +46,23 @@ class Mapper(ABC):
         self.explanations = _explanations(settings, mapping)
         self._skipped = RateLimitedLog(log, f"{topic}: part of a message is skipped")
 
+    def paths_read(self) -> list[Path] | None:
+        """What a parser has to build. None is all."""
+        return list(chain(*self.paths.values()))
+
     def map(
         self, messages: Values, outcomes: Outcomes, errors: dict[int, str], arrivals: ArrivalTimes | None = None
     ) -> Decoded:
         """`outcomes` and `errors` come from the parser. `arrivals` gives the time of messages that hold none."""
-        records = Records(messages, outcomes, self.paths, self.lists, self.settings.max_items_per_message)
+        limits = self.settings.max_items_per_message, self.value_bytes
+        records = Records(messages, outcomes, self.paths, self.lists, *limits)
         events, rows = self._events(records, arrivals)
         outcomes[:] = records.of_messages()
         origins = records.origins[rows].astype(np.int32)
         if len(records) > len(outcomes):
             events = replace(events, continued=np.diff(origins, append=-1) == 0)
             self._report_skipped(records.outcomes[outcomes[records.origins] == 0])
-        return Decoded(events, origins, outcomes, errors, self.explanations)
+        return Decoded(events, origins, outcomes, errors, self.explanations, records.skipped_of_messages(outcomes))
 
     def _report_skipped(self, outcomes: Outcomes) -> None:
         """Logs the bad elements of accepted messages. One with no item, such as a delivery charge, is usual."""
@@ -80,7 +89,10 @@ class Mapper(ABC):
         return _matching(records, "operation", f"[{operations}]")
 
     def _flagged_deleted(self, records: Records) -> Rows:
-        return _matching(records, "deleted", "(?i)true|t|yes|1")
+        return self._flagged(records, "deleted")
+
+    def _flagged(self, records: Records, name: str) -> Rows:
+        return _matching(records, name, r"(?i)true|t|yes|1(\.0)?")
 
     def _times(self, records: Records, arrivals: ArrivalTimes | None) -> Integers:
         outcomes = records.outcomes
@@ -121,5 +133,6 @@ def _explanations(settings: SourceSettings, mapping: MappingSettings) -> dict[Ou
         Outcome.UNAVAILABLE_VALUE: "Debezium left out a long value; give the table REPLICA IDENTITY FULL",
         Outcome.BAD_TIME: f"the value {at(mapping.time)} is not a time; time_format reads other spellings",
         Outcome.BAD_WEIGHT: f"the value {at(mapping.weight)} is not a number, or has two readings, like 1,234",
-        Outcome.BAD_LISTING: f"the value {at(mapping.available)} is neither yes nor no, or it has too many categories",
+        Outcome.BAD_LISTING: f"the value {at(mapping.available)} is neither yes nor no, it has too many categories, "
+        "or its vector is no list of numbers",
     }

@@ -14,6 +14,11 @@ _PIECES = 16
 _FEW = 48
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 """Not 1,234, which may be a thousand."""
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|CNY|KRW|BRL|MXN|kr|zł)"
+_AMOUNT = re.compile(rf"\+?([-−]?)(?:{CURRENCY}\s?)?(-?)(\d[\d.,'’\s]{{0,32}}?)(?:\s?{CURRENCY})?")  # noqa: RUF001
+_DIGITS = re.compile(r"(\d+|[1-9]\d{0,2}(\D)\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
+"""The whole part, what groups its digits, and the fraction."""
+_UNCLEAR = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 
 
 def convert_texts(
@@ -37,6 +42,27 @@ def as_numbers(column: pa.Array) -> Floats:
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return cast_to_floats(column)
     return np.full(len(column), math.nan)
+
+
+def as_amounts(column: pa.Array) -> Floats:
+    """Like `as_numbers`, but also reads amounts of money, such as `$1,299.00`."""
+    numbers = as_numbers(column)
+    if pa.types.is_string(column.type) and (unread := np.isnan(numbers)).any():
+        numbers = numbers.copy()
+        numbers[unread] = list(map(amount_or_nan, column.filter(unread).to_pylist()))
+    return numbers
+
+
+def amount_or_nan(text: str, mark: str | None = None) -> float:
+    """Reads a number that may have a currency and groups of digits. Only a known decimal `mark` settles 1,234."""
+    if not (amount := _AMOUNT.fullmatch(text)) or not (digits := _DIGITS.fullmatch(amount[3])):
+        return math.nan
+    number = float(f"{''.join(filter(str.isdecimal, digits[1]))}.{digits[3] or 0}")
+    if unclear := _UNCLEAR.fullmatch(amount[3]):
+        if mark is None and unclear[1] == ",":
+            return math.nan
+        number = int(amount[3].replace(unclear[1], "")) / (1000 if unclear[1] == (mark or ".") else 1)
+    return -number if amount[1] or amount[2] else number
 
 
 def cast_to_floats(column: pa.Array) -> Floats:

@@ -8,19 +8,10 @@ from stream_rec_consumers.formats.connect import PAYLOAD
 
 FIELDS_OF_ROLE = {
     "events": (
-        "user",
-        "item",
-        "time",
-        "type",
-        "weight",
-        "negative",
-        "event_id",
-        "event_source",
-        "operation",
-        "deleted",
-        "anonymous",
+        *("user", "item", "time", "type", "weight", "negative", "rating", "order", "price", "quantity", "revenue"),
+        *("shown", "position", "clicked", "request", "event_id", "event_source", "operation", "deleted", "anonymous"),
     ),
-    "catalogue": ("item", "time", "operation", "deleted", "title", "categories", "available"),
+    "catalogue": ("item", "time", "operation", "deleted", "title", "categories", "available", "description", "vector"),
 }
 
 

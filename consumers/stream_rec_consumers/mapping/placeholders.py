@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from hashlib import md5
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -14,6 +15,13 @@ _PLACEHOLDER = b"__debezium_unavailable_value"
 _AS_UUID = UUID(bytes=md5(_PLACEHOLDER, usedforsecurity=False).digest(), version=3)
 _SPELLINGS = f"{_PLACEHOLDER.decode()}|{b64encode(_PLACEHOLDER).decode()}|{_AS_UUID}"
 """In a column of text, of bytes, and of UUIDs. An array of numbers holds the placeholder's bytes."""
+_TEXTS = (*_SPELLINGS.split("|"), _PLACEHOLDER)
+
+
+def is_placeholder(value: str | bytes | list[Any]) -> bool:
+    if type(value) is list:
+        return bool(value) and (value[0] in _TEXTS or value == list(_PLACEHOLDER))
+    return value in _TEXTS
 
 
 def with_placeholder(found: Found) -> Rows:

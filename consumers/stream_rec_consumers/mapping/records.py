@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,9 @@ from stream_rec.settings.paths import Each, Path
 from stream_rec_consumers.fields.search import NOTHING, Found, elements_at, find, joined, starts_of
 from stream_rec_consumers.fields.values import Rows, Values
 from stream_rec_consumers.mapping.numbers import Floats
-from stream_rec_consumers.outcomes import Mask, Outcome, Outcomes
+from stream_rec_consumers.outcomes import FIRST_REJECTION, Mask, Outcome, Outcomes
 
-_USUAL_VALUE_BYTES = 128
+USUAL_VALUE_BYTES = 128
 
 
 @lru_cache(4096)
@@ -62,16 +63,24 @@ class Records:
     """A record is a message, or an element of a shared list. An element inherits the values around its list."""
 
     def __init__(
-        self, messages: Values, outcomes: Outcomes, paths: Mapping[str, list[Path]], lists: Sequence[Path], limit: int
+        self,
+        messages: Values,
+        outcomes: Outcomes,
+        paths: Mapping[str, list[Path]],
+        lists: Sequence[Path],
+        limit: int,
+        value_bytes: int = USUAL_VALUE_BYTES,
     ) -> None:
-        """`limit` is the most records, or values of a usual size, that one message may multiply into."""
+        """`limit` is the most records, or values of `value_bytes`, that one message may multiply into."""
         self.outcomes = outcomes
         self.origins = np.arange(len(outcomes))
         """The message of each record, ascending."""
-        self._paths, self._limit = paths, limit
+        self._paths, self._limit, self._value_bytes = paths, limit, value_bytes
         self._levels = [_Level((), messages, self.origins)]
         for through in lists:
             self._split(through)
+        self.skipped = np.zeros(len(self), np.intp)
+        """How many elements of each record's own list were of no use."""
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -79,6 +88,11 @@ class Records:
     @property
     def are_split(self) -> bool:
         return len(self._levels) > 1
+
+    @property
+    def lists(self) -> list[Path]:
+        """Those that some message has, and that were split."""
+        return [level.path for level in self._levels[1:]]
 
     def find(self, name: str, wanted: Mask, blanks: tuple[str, ...] = BLANKS) -> Found:
         """For each wanted record, the values at the first of a setting's paths that has any."""
@@ -97,6 +111,29 @@ class Records:
             parts.append(self._find_in(level, [_below(path, level) for path in run], here, blanks))
             wanted[parts[-1].rows] = False
         return joined(parts)
+
+    def list_sizes(self, name: str, wanted: Mask) -> Rows:
+        """For each wanted record, the length of its longest list that a setting's paths pass through."""
+        sizes = np.zeros(len(self), np.intp)
+        for level, through in dict.fromkeys(map(self._own_list, self._paths[name])) if wanted.any() else ():
+            if through:
+                parents = elements_at(level.values, through)[1]
+                sizes = np.maximum(sizes, np.bincount(parents + 1, minlength=len(level.values) + 1)[level.index + 1])
+        return sizes * wanted
+
+    def _own_list(self, path: Path) -> tuple[_Level, Path]:
+        """The level that a path starts in, and the way from there to its last list."""
+        level = self._level_of(path)
+        rest = _below(path, level)
+        return level, rest[: max((at + 1 for at, step in enumerate(rest) if isinstance(step, Each)), default=0)]
+
+    def objects_at(self, path: Path) -> tuple[list[Any], Rows]:
+        """The values at a path, as Python objects, and each record's place among them, or -1."""
+        level = self._level_of(path)
+        values, parents = elements_at(level.values, _below(path, level))
+        places = np.full(len(level.values) + 1, -1)
+        places[parents[::-1]] = np.arange(len(parents))[::-1]
+        return values.objects(), places[level.index]
 
     def sources(self, name: str) -> Rows:
         """A number for each record, which is equal for those that take this setting from the same element."""
@@ -119,6 +156,11 @@ class Records:
         starts = np.flatnonzero(starts_of(self.origins))
         return np.maximum.reduceat(self.outcomes, starts) * (np.minimum.reduceat(self.outcomes, starts) > 0)
 
+    def skipped_of_messages(self, outcomes: Outcomes) -> Rows | None:
+        """The number of bad elements in each accepted message, or None if there is none."""
+        skipped = self.skipped + (self.outcomes >= FIRST_REJECTION) if self.are_split else self.skipped
+        return np.bincount(self.origins, skipped).astype(np.intp) * (outcomes == 0) if skipped.any() else None
+
     def _level_of(self, path: Path) -> _Level:
         return max((level for level in self._levels if passes_through(path, level.path)), key=_depth)
 
@@ -131,7 +173,9 @@ class Records:
             return NOTHING
         if starts_of(sources).all():
             return Found(found.values, records[np.searchsorted(sources, found.rows)])
-        self.refuse_over_limit(records, np.bincount(found.rows, costs_of(found.values), len(needed))[sources])
+        self.refuse_over_limit(
+            records, np.bincount(found.rows, costs_of(found.values, self._value_bytes), len(needed))[sources]
+        )
         records = records[self.outcomes[records] != Outcome.TOO_MANY_ITEMS]
         places, owners = _matches(found.rows, level.index[records])
         return Found(found.values.take(places), records[owners])
@@ -170,10 +214,10 @@ class Records:
         return outside
 
 
-def costs_of(values: pa.Array) -> Floats:
+def costs_of(values: pa.Array, usual_bytes: int = USUAL_VALUE_BYTES) -> Floats:
     """A long value costs as much as several of a usual size."""
     sizes = pc.binary_length(values).to_numpy() if pa.types.is_string(values.type) else np.zeros(len(values))
-    return np.maximum(sizes / _USUAL_VALUE_BYTES, 1)
+    return np.maximum(sizes / usual_bytes, 1)
 
 
 def _depth(level: _Level) -> int:

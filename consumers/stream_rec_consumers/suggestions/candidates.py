@@ -110,7 +110,7 @@ def _as_title(field: SampledField, named: float) -> float:
 
 
 def _as_categories(field: SampledField, named: float) -> float:
-    return named or field.share(r"[^|]{1,40}\|[^|]{1,40}(\||$)") > 0.1
+    return named or (field.path.isdecimal() and field.share(r"[^|]{1,40}\|[^|]{1,40}(\||$)") > 0.1)
 
 
 _FITS: dict[str, Callable[[SampledField, float], float]] = {

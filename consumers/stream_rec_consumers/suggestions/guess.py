@@ -13,6 +13,7 @@ from stream_rec.settings.paths import KEY, TOP, parse_path
 from stream_rec_consumers.fields.search import Found, find
 from stream_rec_consumers.fields.values import Values
 from stream_rec_consumers.mapping.event_types import EventTypes
+from stream_rec_consumers.mapping.numbers import as_numbers
 from stream_rec_consumers.mapping.paths import paths_of
 from stream_rec_consumers.outcomes import Mask
 from stream_rec_consumers.suggestions.candidates import (
@@ -25,9 +26,19 @@ from stream_rec_consumers.suggestions.candidates import (
     ranked,
     unnamed_ids,
 )
-from stream_rec_consumers.suggestions.names import ANONYMOUS, CERTAIN, SESSION, name_score, type_weight, words_of
+from stream_rec_consumers.suggestions.names import (
+    ANONYMOUS,
+    CERTAIN,
+    SESSION,
+    name_score,
+    type_meaning,
+    type_weight,
+    words_of,
+)
 from stream_rec_consumers.suggestions.sample import NEARLY_ALL, SampledField
 
+_DISLIKE_BELOW = {5: 3, 10: 5}
+"""By the top of a scale of ratings."""
 _CLOSE = 1.0
 """A candidate within so many points of the best is named as another reading."""
 
@@ -92,6 +103,7 @@ class Guess:
         self._add_fallbacks()
         self._weigh_types()
         self.keep("weight")
+        self._choose_details()
         if not self._is_set("negative") and (marks := [field.path for field, _ in self.candidates("negative")]):
             self.settings["negative"] = marks
         if not self._is_set("event_id"):
@@ -110,7 +122,7 @@ class Guess:
         ids = sorted((each for each in ids if not unique or is_unique(each.field)), key=lambda each: -each.score)
         if not (self._is_set("item") or self._take("item", ids)):
             return False
-        for setting in ("title", "available", "deleted"):
+        for setting in ("title", "available", "deleted", "description"):
             if not self._is_set(setting):
                 self._take(setting, self.candidates(setting))
         groups = [each.field for each in ranked(self.free, "categories")]
@@ -122,7 +134,9 @@ class Guess:
                     self.settings["category_separator"] = " "
                 elif any(words_of(field.path)[-1:] == ("tags",) and field.share(".*,") for field in groups):
                     self.settings["category_separator"] = ","
-        return bool(groups or "title" in self._taken) or self._start.get("role") == "catalogue"
+        is_update = "available" in self._taken or any(name_score(each.path, "price") for each in self.free)
+        is_update &= unique and not self.candidates("user")
+        return bool(groups or "title" in self._taken or is_update) or self._start.get("role") == "catalogue"
 
     def _is_set(self, setting: str) -> bool:
         """Whether the user or a preset has settled it. A default has to win on its merits."""
@@ -190,12 +204,12 @@ class Guess:
 
     def _weigh_types(self) -> None:
         """Adds the types whose words show interest, and ignores those that never come with an item."""
-        found, known, types = self.found("type"), EventTypes(self.mapping), dict[str, int]()
+        found, known, types = self.found("type"), EventTypes(self.mapping), dict[str, int | str]()
         names, rows = found.values.to_pylist(), set(self.found("item").rows.tolist())
         with_items = {name for name, row in zip(names, found.rows.tolist(), strict=True) if row in rows}
         flag = "type" in self._taken and is_flag(self._taken["type"])
         for name in dict.fromkeys(names):
-            kind, weight = known.meaning(name)
+            kind, _, weight = known.meaning(name)
             if kind == Kind.MERGE and not self.keep("anonymous"):
                 self._take("anonymous", self.candidates("anonymous"))
             if kind != Kind.CLICK or name in self.mapping.types:
@@ -203,10 +217,22 @@ class Guess:
             if name not in with_items:
                 # A rare purchase with no item is a bad message. Page views with none are the rule.
                 types |= {name: 0} if weight and "page" in name.lower() else {}
-            elif not weight and (guessed := int(bool(re.match(YES, name))) if flag else type_weight(name)):
+            elif not weight and (guessed := int(bool(re.match(YES, name))) if flag else type_meaning(name)):
                 types[name] = guessed
         if types:
             self.settings["types"] = types | self.settings.get("types", {})
+
+    def _choose_details(self) -> None:
+        """Adds where orders, prices, request ids, places and ratings are. Their fields may serve other settings too."""
+        for setting in ("order", "price", "quantity", "request", "position"):
+            if setting not in self.mapping.model_fields_set and not self.found(setting):
+                self.settings.update((setting, field.path) for field, _ in self.candidates(setting)[:1])
+        if (places := as_numbers(self.found("position").values)).size and places.min() == 0:
+            self.settings.setdefault("first_position", 0)
+        for field, _ in self.candidates("rating")[:1] if "rating" not in self._start else ():
+            # A rating of 0 often stands for none, and other scales have no agreed middle.
+            if "type" not in self._taken and field.numbers.min() > 0 and field.numbers.max() in _DISLIKE_BELOW:
+                self.settings |= {"rating": field.path, "dislike_below": _DISLIKE_BELOW[field.numbers.max()]}
 
     def _tells_events(self, field: SampledField) -> bool:
         """Whether messages that share its value are the same event. Any other id would drop events as duplicates."""
@@ -223,7 +249,12 @@ class Guess:
     def _name_other_readings(self) -> None:
         for rating, _ in self.candidates("rating")[:1]:
             values = sorted(rating.counts, key=lambda text: (len(text.partition(".")[0]), text))
-            if "type" not in self._taken and 1 < len(values) <= ENOUGH_VALUES:
+            if "rating" in self.settings:
+                below, flags = self.mapping.dislike_below, as_flags({"rating": []})
+                self.alternatives.append(
+                    f"a {rating.path} below {below:g} is a dislike; to learn all as clicks: {flags}"
+                )
+            elif "type" not in self._taken and 1 < len(values) <= ENOUGH_VALUES:
                 flags = as_flags({"type": rating.path, "types": dict.fromkeys(values[len(values) // 2 :], 1)})
                 self.alternatives.append(f"every {rating.path} counts as a click; for only the higher ones: {flags}")
         item = self._taken.get("item")

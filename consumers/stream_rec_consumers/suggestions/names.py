@@ -44,6 +44,12 @@ _SCORES = {
         "quantity|qty|units$|(order|financial|payment|purchase|transaction|booking)(status|state)$": CERTAIN,
         "(rating|vote|amount|total|revenue|status|state)$|(is|was)?(returned|refunded|cancell?ed)(at|on)?$": 5,
     },
+    "order": {f"(order|invoice|transaction|receipt){_ID}|invoice$": CERTAIN},
+    "price": {f"(unit|{_ITEMS})?price$": CERTAIN},
+    "quantity": {"quantity|qty|units$": CERTAIN},
+    "request": {"(request|rec|recommendation)id$": CERTAIN},
+    "position": {"(position|pos|rank|slot)$": CERTAIN},
+    "description": {f"({_ITEMS})?(description|desc)$": CERTAIN, "(summary|abstract|overview|bodyhtml)$": 8},
     "attribute": {"(property|attribute|value|price|brand|country|parent(id)?)$": CERTAIN},
     "rating": {"rating|stars$|score$|overall$": CERTAIN},
     "event_id": {"(event|insert|message)(id|uuid)$": CERTAIN, "uuid$": 5},
@@ -70,6 +76,11 @@ _UNWANTED = (
 _CLICKS = r"\w*click\w*|clk|tap(ped)?|select\w*"
 _VIEWS = r"\w*view(s|ed)?|open(ed)?|play(s|ed)?|watch(ed)?|read|listen(ed)?|visit(ed)?|details?|rated?|rating|pv"
 _OF_MANY_ITEMS = r"list|search|results|promo\w*|category|collection|recommend\w*|carousel|cart|basket|wishlist|orders?"
+_AGAINST_OR_SHOWN = {
+    "return": "(return|refund)(s|ed)?",
+    "dislike": "disliked?|downvoted?",
+    "shown": "impressions?|shown",
+}
 _WEIGHTS = {
     3: r"purchas\w*|buy|bought|order(s|ed)?|transactions?|book(ed|ing)|conversion|rent(ed)?",
     2: r"add(ed)?to\w+|carts?|basket|bag|checkout|like[sd]?|loved?|fav\w*|wish\w*|watchlist|star(red)?|bookmark\w*"
@@ -111,6 +122,21 @@ def type_weight(name: str) -> int | None:
     if _has(words, _UNWANTED) or (_has(words, _OF_MANY_ITEMS) and _has(words, "view(s|ed)?")):
         return 0
     return next((weight for weight, pattern in _WEIGHTS.items() if _has(words, pattern)), None)
+
+
+def type_meaning(name: str) -> int | str | None:
+    """Like `type_weight`, but names the type of what is no view."""
+    words = words_of(name)
+    if _has(words, r"un\w+|not|non|(cancel|fail|partial)\w*|error"):
+        return type_weight(name)
+    if _has(words, "cart|basket|bag") and _has(words, r"(remov|delet)\w*"):
+        return "cart_removal"
+    for meaning, pattern in _AGAINST_OR_SHOWN.items():
+        if _has(words, pattern) and not _has(words, rf"{_CLICKS}|page|policy|banner|ads?|promo\w*"):
+            return meaning
+    weight = type_weight(name)
+    is_cart = _has(words, "(add(ed)?to)?(carts?|basket|bag)")
+    return "purchase" if weight == max(_WEIGHTS) else "cart" if weight and is_cart else weight
 
 
 def _has(words: tuple[str, ...], pattern: str) -> bool:

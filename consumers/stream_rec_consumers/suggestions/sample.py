@@ -17,8 +17,8 @@ from stream_rec.settings.paths import HEADER, KEY, RECORD_NAME, parse_path
 from stream_rec_consumers.fields.messages import MessageValues
 from stream_rec_consumers.fields.search import Found, find
 from stream_rec_consumers.fields.values import Values
-from stream_rec_consumers.mapping.negatives import are_negative
 from stream_rec_consumers.mapping.numbers import Floats, as_numbers
+from stream_rec_consumers.mapping.reversals import marks_of
 from stream_rec_consumers.mapping.time_formats import NEEDS_A_FORMAT
 from stream_rec_consumers.mapping.times import as_milliseconds
 from stream_rec_consumers.outcomes import Mask, Outcomes
@@ -68,7 +68,7 @@ class SampledField:
     @cached_property
     def negatives(self) -> int:
         """How many of its values would mark a return or a vote against."""
-        return int(are_negative(self.found.values, parse_path(self.path)).sum())
+        return int(np.count_nonzero(marks_of(self.found.values, parse_path(self.path))))
 
     @property
     def list_path(self) -> str:

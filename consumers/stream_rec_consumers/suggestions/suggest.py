@@ -11,6 +11,8 @@ from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.presets import PRESETS
 from stream_rec.source.inspection import Suggestion
 from stream_rec_consumers.fields.search import Found
+from stream_rec_consumers.fields.tables import TableValues
+from stream_rec_consumers.mapping.catalogue import CatalogueMapper
 from stream_rec_consumers.mapping.event_types import EventTypes
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.roles import mapper_for
@@ -42,9 +44,11 @@ def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | No
         except InputError as error:
             problem = str(error)
         messages, outcomes = sample(trial.mapping.format)
+        if isinstance(trial, CatalogueMapper) and isinstance(messages, TableValues):
+            trial.attributes.expect(True, messages.text_columns())
         decoded = trial.map(messages, outcomes.copy(), {})
         types = type_counts(guess) if trial.mapping.role == "events" else {}
-        if types and not any(weight for _, weight in types.values()):
+        if types and not any(weight for _, weight, _ in types.values()):
             example = how_to_set(mapper, {"types": {next(iter(types)): 1}})
             problem = f"none of the event types is known to show interest; give weights to those that do: {example}"
         if len(decoded.events) or problem:
@@ -52,11 +56,11 @@ def suggest(mapper: Mapper, sample: Sample, *, is_file: bool) -> Suggestion | No
     return None
 
 
-def type_counts(guess: Guess) -> dict[str, tuple[int, float]]:
-    """How often each event type occurs, and its weight, the commonest first."""
+def type_counts(guess: Guess) -> dict[str, tuple[int, float, str]]:
+    """How often each event type occurs, its weight and its meaning, the commonest first."""
     known = EventTypes(guess.mapping)
     counts = Counter(guess.found("type").values.to_pylist())
-    return {name: (count, known.meaning(name)[1]) for name, count in counts.most_common()}
+    return {name: (count, (each := known.meaning(name)).weight, each.name) for name, count in counts.most_common()}
 
 
 def how_to_set(mapper: Mapper, settings: Mapping[str, Any]) -> str:

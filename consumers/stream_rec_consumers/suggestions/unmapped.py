@@ -29,7 +29,7 @@ class UnmappedFields:
             wanted = wanted if wanted.any() else outcomes == 0
             self._half = wanted.sum() / 2
             self._guess = Guess(messages, wanted, fields_of(messages, wanted), given_settings(mapper.mapping))
-            for setting in ("user", "item", "weight", *_HARM_IF_UNMAPPED):
+            for setting in ("user", "item", "weight", "quantity", "rating", "clicked", *_HARM_IF_UNMAPPED):
                 self._guess.keep(setting)
 
     def problem(self, *, is_file: bool) -> str | None:
@@ -68,6 +68,8 @@ class UnmappedFields:
 
     def _says_none(self, setting: str) -> bool:
         mapping = self._mapper.mapping
+        if setting == "type" and (mapping.default_type or mapping.clicked):
+            return True
         return setting in mapping.model_fields_set and not getattr(mapping, setting)
 
 

@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry.serde import SchemaId
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
+from stream_rec.events.attributes import EPOCH, MILLISECOND
 from stream_rec.settings.paths import RECORD_NAME
 from stream_rec_consumers.fields.decimals import decimal_of
 from stream_rec_consumers.fields.objects import DictValues
@@ -22,6 +23,8 @@ from stream_rec_consumers.outcomes import Outcome
 
 _FIRST_MESSAGE = b"\0"
 _DEEPEST_SHOWN = 8
+_TIMESTAMP = "google.protobuf.Timestamp"
+_YEARS_1_TO_9999 = range(-62_135_596_800_000, 253_402_300_800_000)
 _UNSET = object()
 """A number that is 0 or was never set: without `optional`, proto3 sends the two alike."""
 
@@ -128,7 +131,7 @@ def _unwrapped(message: Any) -> Any:
         return message.value
     if not _is_well_known(message):
         return message
-    if name == "google.protobuf.Timestamp":
+    if name == _TIMESTAMP:
         return message.seconds * 1000 + message.nanos // 10**6
     if name == "google.protobuf.Value":
         kind = message.WhichOneof("kind")
@@ -137,11 +140,17 @@ def _unwrapped(message: Any) -> Any:
     return _field_of(message, inner) if inner != "value" or name.endswith("Value") else message
 
 
+def _typed(value: Any, field: Any) -> Any:
+    """A timestamp as a time, which is too slow for the columns of events."""
+    is_time = type(value) is int and field.message_type and field.message_type.full_name == _TIMESTAMP
+    return EPOCH + value * MILLISECOND if is_time and value in _YEARS_1_TO_9999 else value
+
+
 def _shown(value: Any, depth: int) -> Any:
     if value is _UNSET:
-        return None
+        return 0
     if isinstance(value, Message):
-        value = {field.name: _field_of(value, field.name) for field in value.DESCRIPTOR.fields}
+        value = {field.name: _typed(_field_of(value, field.name), field) for field in value.DESCRIPTOR.fields}
     if isinstance(value, dict):
         return {name: _shown(inner, depth - 1) for name, inner in value.items() if depth}
     return [_shown(inner, depth - 1) for inner in value if depth] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""A catalogue's other fields, as typed attributes."""
