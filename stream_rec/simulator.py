@@ -108,19 +108,25 @@ class Shop:
     def catalogue(self) -> EventBatch:
         """A title and categories for each item that is on sale now."""
         serials = _on_sale(self._plan, self.clicked)
+        return self._about_items(Kind.DESCRIBE, serials, self._listings(serials))
+
+    def _listings(self, serials: NDArray[np.int64]) -> pa.BinaryArray:
         listings = [
             msgspec.json.encode(Listing(f"{colour.title()} {material} {noun}", (department, noun)))
             for department, material, noun in SHELF_KINDS
             for colour in COLOURS
         ]
+        return pa.array(listings, pa.binary()).take(_name_numbers(self._plan, serials))
+
+    def _about_items(self, kind: Kind, serials: NDArray[np.int64], listings: pa.BinaryArray) -> EventBatch:
         count = len(serials)
         return EventBatch(
             pa.repeat("", count),
             self._item_ids(serials),
             np.full(count, NO_TIME),
             np.ones(count, np.float32),
-            np.full(count, Kind.DESCRIBE, np.uint8),
-            pa.array(listings, pa.binary()).take(_name_numbers(self._plan, serials)),
+            np.full(count, kind, np.uint8),
+            listings,
         )
 
     def _item_ids(self, serials: NDArray[np.int64]) -> pa.StringArray:

@@ -24,7 +24,8 @@ def warm_up(dim: int = 64) -> None:
     model.trending(categories=["a category"])
     model.learn([click // 4 for click in range(200)], [click % 23 for click in range(200)])
     model.learn(range(20), range(20), types=["purchase"] * 20)
-    model.learn([49], [0])
+    model._model.orders.limit["lines"] = 2
+    model.learn([49], [0], types=["purchase"])
     model.user(49)
     model.merge("anonymous", 49)
     model.rank([1, "unknown"], 49)

@@ -24,6 +24,7 @@ from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
+from stream_rec.retrieval.sources.chances import Chances
 from stream_rec.retrieval.sources.content import Matches
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals.click_rates import ClickRates
@@ -31,6 +32,7 @@ from stream_rec.signals.covisits import Covisits
 from stream_rec.signals.crowds import Crowds
 from stream_rec.signals.hot import HotItems
 from stream_rec.signals.recent import RecentClicks
+from stream_rec.signals.revisits import Revisits, RevisitScratch
 from stream_rec.signals.trend import Trend
 from stream_rec.signals.visits import Visits
 from stream_rec.store.capacity import Capacity
@@ -43,6 +45,8 @@ from stream_rec.users.actions import Actions
 from stream_rec.users.histories import Histories
 from stream_rec.users.identity import Forgotten, Identity
 from stream_rec.users.impressions import Impressions
+from stream_rec.users.orders import NearOrders, Orders
+from stream_rec.users.repurchases import Repurchases, RepurchaseScratch
 from stream_rec.users.table import Users
 
 LOOKUPS = 64
@@ -64,6 +68,7 @@ class Lookups(Component):
 COMPONENTS: Components = (
     *(KernelConfig, Capacity, RandomState, Clock),
     *(Users, Histories, Actions, Identity, Forgotten),
+    *(Orders, Repurchases, Revisits),
     *(Items, Withdrawn, Categories, Listings, Postings),
     *(Crowds, Covisits, Visits, Trend, RecentClicks, HotItems),
     *(Tokens, Content, TokenPostings),
@@ -77,6 +82,7 @@ COMPONENTS: Components = (
 """Their hooks are called in this order."""
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
+QUERY_SCRATCH += (Chances, NearOrders, RepurchaseScratch, RevisitScratch)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

@@ -19,6 +19,7 @@ from stream_rec.experiments.schema import Report
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.fair_lock import FairLock
 from stream_rec.ranking.answer import Answer, Recommendation
+from stream_rec.ranking.mixture import BOUGHT_TOGETHER, BUY_AGAIN, SIMILAR
 from stream_rec.ranking.ranker import NO_ROWS, Query, Ranker
 from stream_rec.retrieval.query import MAX_LIST
 from stream_rec.retrieval.vectors import item_vectors, query_vectors
@@ -66,10 +67,34 @@ class Queries(ABC):
         ranker = self._ranker()
         query = _query(ranker, _checked_k(k), [item], filters)
         exclude = _exclude(filters, EXCLUDE_SEEN)
-        query = query._replace(exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item])
+        query = query._replace(
+            exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item], scoring=SIMILAR
+        )
         if filters.get("long_tail") is None and _knows_item(ranker, item):
             query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
         return _ask(ranker, user, query)
+
+    def bought_together(
+        self, items: Id | Iterable[Id], user: Id | None = None, k: int = 20, **options: Unpack[Options]
+    ) -> Answer:
+        """Lists what is ordered with an item or a cart, whose order does not matter. Views fill in for few orders."""
+        ranker, items = self._ranker(), [items] if isinstance(items, str | int | np.integer) else items
+        cart = sorted(set(map(text_of, _checked_list("items", items))))
+        query = _query(ranker, _checked_k(k), cart, options)
+        exclude = _exclude(options, EXCLUDE_NONE if ranker.settings.repeats else EXCLUDE_PURCHASED)
+        return _ask(ranker, user, query._replace(exclude=exclude, deny=[*query.deny, *cart], scoring=BOUGHT_TOGETHER))
+
+    def buy_again(self, user: Id, k: int = 20, **options: Unpack[Options]) -> Answer:
+        """Lists the user's own purchases and nothing else, the most due first."""
+        ranker = self._ranker()
+        query = _query(ranker, _checked_k(k), (), options)
+        with ranker.reading:
+            actions = ranker.model.actions.of(_user_row(ranker, user))
+            bought = actions["item"][actions["purchases"] > 0]
+            if query.allow is not None:
+                bought = bought[np.isin(bought, ranker.item_rows(query.allow))]
+            allow = [ranker.model.items.id_of(row) for row in bought.tolist()]
+            return _ask(ranker, user, query._replace(allow=allow, exclude=EXCLUDE_NONE, scoring=BUY_AGAIN))
 
     def trending(
         self, k: int = 20, *, user: Id | None = None, recent: Iterable[Id] = (), **filters: Unpack[Options]

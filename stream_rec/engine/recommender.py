@@ -160,6 +160,8 @@ class Recommender(Queries):
                     self._maintenance.run(changing=bool(kinds[start] != ingest.CLICK or types[start]))
                     if kinds[start] != ingest.CLICK:
                         m.forgotten.trim(ingest.most_forgotten(m))
+                    elif types[start]:
+                        m.orders.trim(m)
 
     def _apply_listings(self, items: Ids, listings: PackedListings, start: int, stop: int) -> None:
         m = self._model

@@ -5,7 +5,7 @@ from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
-from stream_rec.ranking import click_model, features, gates, reranker
+from stream_rec.ranking import click_model, features, gates, mixture, reranker
 from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED, passes
@@ -34,6 +34,7 @@ def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, mod
     else:
         for place in range(s.query.state.count):
             s.rerank.scores[place] = features.embedding_score(inputs[place * INPUTS :])
+    mixture.mix(s)
     click_model.adjust(m, s, user, history, model)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
@@ -56,6 +57,7 @@ def answer(
     denied: Array,
     categories: Array,
     exclude: int,
+    scoring: int,
     popularity: float,
     found: Array,
     scores: Array,
@@ -65,11 +67,14 @@ def answer(
     `listed` has a row of the items to search for each user, or one for all.
     """
     wanting, marks, model = 0, s.marks.of, click_model.model_for(personal, offered)
+    # For an offered list, the click model has its own account of what was clicked before.
+    revisits = not (exclude == EXCLUDE_SEEN or m.config.values.repeats or (offered and m.impressions.state.total > 0))
     for at in range(len(users)):
         seen, idle = query.history_with(m, s, users[at], recent)
         history = seen if personal else seen[:0]
         covisits.prefetch_rows(m, history)
         gates.read_history(m, s, history, idle)
+        mixture.prepare(m, s, scoring, revisits, users[at], history, idle, recent)
         if exclude == EXCLUDE_SEEN:
             query.mark_history(s, seen, EXCLUDED)
         query.mark_actions(m, s, users[at], exclude, EXCLUDED)

@@ -14,6 +14,7 @@ from stream_rec.process.fair_lock import FairLock
 from stream_rec.ranking import answering
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import COUNT, FIRST_ITEM
+from stream_rec.ranking.mixture import NEXT_CLICK
 from stream_rec.retrieval import vectors
 from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, FIRST_PROPOSED, MEMBERS, PROPOSED, SCAN
 from stream_rec.store import ids
@@ -54,6 +55,7 @@ class Query(NamedTuple):
     """List those of the allowed items that are not available, in place of those that are."""
     offered: bool = False
     """The allowed items are a list that the caller is about to show."""
+    scoring: int = NEXT_CLICK
 
 
 class Ranker:
@@ -126,7 +128,7 @@ class Ranker:
         recent, denied, categories = lists
         among, listed = self._items_to_search(s, users, query, lists, k, depth)
         found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, categories, query.exclude, 1.0 - query.long_tail
+        filters = denied, categories, query.exclude, query.scoring, 1.0 - query.long_tail
         if answering.answer(m, s, users, recent, query.personal, query.offered, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)

@@ -18,7 +18,7 @@ from stream_rec.store.ids import Text
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
-from stream_rec.users import actions, histories, impressions
+from stream_rec.users import actions, histories, impressions, orders
 from stream_rec.users.table import STRAY, note_time, user_row
 
 Until = tuple[int, int]
@@ -128,6 +128,7 @@ def _erase_row(m: Model, row: int) -> Any:
     histories.release(m.histories, user)
     actions.release(m, row)
     impressions.erase(m, row)
+    orders.erase_orders(m.orders, row)
     user.next_alias, user.owner, user.erased = NONE, NONE, 1
     user.last_time, user.latest_time, user.credible_time, user.seen_at = 0, 0, 0, 0
     user.click_rate, user.arrival = 0, 0
@@ -269,6 +270,7 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received
         return
     if former == alias:
         actions.merge_actions(m, alias, owner)
+        orders.merge_orders(m.orders, alias, owner)
         _merge_rows(m, s, users[alias], users[owner])
         crediting.merge_users(m, anonymous_hash, ids.hash_of_row(m.users, owner))
         impressions.merge(m, alias, owner)

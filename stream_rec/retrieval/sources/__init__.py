@@ -1,10 +1,11 @@
 """Where candidates come from. A source is a module with a `CandidateSource`, and its place in this registry."""
 
 from stream_rec.kernels.dispatch import Kernel, each_of
-from stream_rec.retrieval.sources import content, covisits, hot, repeats, sampled, search
+from stream_rec.retrieval.sources import chances, content, covisits, hot, repeats, sampled, search
 
 SOURCES = (
     search.SOURCE,
+    chances.SOURCE,
     covisits.SOURCE,
     hot.SOURCE,
     repeats.SOURCE,
