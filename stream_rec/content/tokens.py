@@ -63,6 +63,7 @@ class Content(Component):
         log_items="f4",
         next_renewed="i8",
         cold_share="f4",  # of recent clicks, those that were an item's first
+        untrained="f4",  # 1 when a stored model has just been given tokens, and then less with each click
     )
 
     @staticmethod
@@ -139,6 +140,7 @@ def _count_click(m: Model, item: int, ticks: Any) -> None:
     row, state = m.content.rows[item], m.content.state
     first, clicks = row.kind == UNCLICKED, clicks_stood_for(m, item)
     state.cold_share += f32(_COLD_SHARE_RATE) * (f32(first) - state.cold_share + f32(1e-9))
+    state.untrained = max(0, state.untrained - _COLD_SHARE_RATE)
     if clicks or first:
         for number in tokens_of(m.content, item):
             token = m.tokens.rows[number]

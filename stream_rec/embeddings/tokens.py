@@ -79,7 +79,7 @@ def on_click(m: Model, item: int) -> None:
 
 
 @routine
-def add_item(m: Model, item: int) -> None:
+def add_item(m: Model, item: int, train: bool) -> None:
     """Gives its tokens the vectors that they are due, and fits them if the item's clicks came before its listing."""
     state = m.token_vectors.state
     for number in tokens_of(m.content, item):
@@ -87,13 +87,13 @@ def add_item(m: Model, item: int) -> None:
         if token.items > 1 and not token.vector_end:
             store(m.token_vectors.vectors[state.end].vector, encoder.zeros(m))
             token.vector_end = state.end = state.end + 1
-    if m.config.values.train and is_clicked(m.items.rows[item]):
+    if train and is_clicked(m.items.rows[item]):
         _fit(m, item)
 
 
 @routine
 def on_new_tokens(m: Model, item: int) -> None:
-    add_item(m, item)
+    add_item(m, item, m.config.values.train)
     _stand_in(m, item)
     if is_clicked(m.items.rows[item]):
         for listed in m.hot.state.just_listed:

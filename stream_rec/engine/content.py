@@ -26,6 +26,7 @@ def tokenise_stored_listings(m: Model) -> None:
         for component, per_key in most.items():
             m.capacity.reserve_in(m, component, per_key * len(keys.keys))
         _write_all(m, rows, keys)
+    m.content.state["untrained"] = 1
     m.capacity.reserve(m)
 
 
@@ -39,4 +40,4 @@ def _stored_listing(m: Model, row: int) -> Listing:
 def _write_all(m: Model, rows: Array, keys: PackedKeys) -> None:
     for at in range(len(rows)):
         tokens.write_tokens(m, rows[at], keys, at)
-        token_vectors.add_item(m, rows[at])
+        token_vectors.add_item(m, rows[at], True)

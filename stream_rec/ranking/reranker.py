@@ -13,7 +13,7 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import LINE, Lanes, load_at, store
 from stream_rec.kernels.simd_math import dot, f32, join, root, where, zeros_like
-from stream_rec.ranking.features import INITIAL_WEIGHTS, INPUT_NAMES, INPUTS
+from stream_rec.ranking.features import CONTENT_INPUT, INITIAL_WEIGHTS, INPUT_NAMES, INPUTS
 from stream_rec.ranking.gates import GATES
 from stream_rec.settings.model import ModelSettings
 from stream_rec.store.component import ITEMS, Component, allocate, scalars, transient, whole
@@ -78,6 +78,7 @@ class RerankerScratch(Component):
 def _initialise(weights: Array, seed: int) -> None:
     random = np.random.default_rng(seed)
     weights[:V] = random.normal(0, _HIDDEN_SPREAD, V)
+    weights[CONTENT_INPUT * HIDDEN : B] = 0  # or a catalogue that comes late would add noise to a trained score
     weights[V:L] = random.normal(0, _OUTPUT_SPREAD, HIDDEN)
     weights[L : L + len(INITIAL_WEIGHTS)] = INITIAL_WEIGHTS
 

@@ -9,7 +9,9 @@ from stream_rec.evaluation.content import item_tokens
 from stream_rec.evaluation.log import Log
 from stream_rec.evaluation.questions import Questions
 from stream_rec.evaluation.scores import score
+from stream_rec.events import Kind, Listing
 from stream_rec.simulator import Shop
+from tests.support.library import numbered
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +62,33 @@ def test_tuned_covisit_beats_trending_in_the_simulated_shop():
     log = Log([Shop().clicks(30_000)])
     outcomes = baselines(log, Questions.choose(log, 500, 20, 0.5, repeats=False))
     assert score(outcomes["co-visit"], 1).hit_rate.value > score(outcomes["trending"], 1).hit_rate.value + 0.1
+
+
+def test_content_adds_the_squared_tf_idf_likeness_of_items_that_are_listed_by_then():
+    draw, shop = np.random.default_rng(0), Shop(users=100, items=150)
+    early, late = shop.clicks(1500), shop.clicks(1500)
+    items = sorted({*early.items.to_pylist(), *late.items.to_pylist(), "never clicked"})
+    titles = {item: {f"w{word}" for word in draw.integers(40, size=4)} for item in items}
+    listings = [Listing(" ".join(sorted(titles[item]))) for item in items]
+    log = Log([early, numbered(Kind.DESCRIBE, "", items, listings), late])
+    counts, ids = Counter(word for own in titles.values() for word in own), [*log.item_ids.to_pylist(), "never clicked"]
+    vectors = np.array(
+        [[(word in titles[item]) * math.log(len(ids) / n) for word, n in counts.items()] for item in ids]
+    )
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    questions, setting = Questions.choose(log, 15, 10, 0.2, repeats=False), Covisit(10**6, 5, 0.5, content=0.1)
+    for click, outcome in zip(questions.clicks, covisit(log, questions, 1000, setting, item_tokens(log)), strict=True):
+        scores, history = plain_scores(log, click, 1000, setting)
+        last = history[::-1][:10] if click >= len(early) else []
+        likeness = vectors @ (vectors[last].T @ 0.7 ** np.arange(len(last)))
+        recent = np.bincount(log.clicks.items[:click], np.exp((np.arange(click) - click) / 1000), len(ids))
+        scores.update(dict(enumerate(0.1 * likeness**2 * np.log(2 + recent))))
+        best = [value for item, value in scores.most_common() if item not in history][:10]
+        np.testing.assert_allclose([scores[item] for item in outcome.listed], best, rtol=0.05)
+    assert list(baselines(log, questions)) == ["trending", "co-visit", "content"]
+
+
+def test_the_cold_segment_holds_the_clicks_on_items_with_at_most_two_earlier_ones(log):
+    questions, items = Questions.choose(log, 500, 10, 0, repeats=False), log.clicks.items.tolist()
+    cold = [items[:click].count(items[click]) <= 2 for click in questions.clicks]
+    assert questions.segments(log)["cold items"].tolist() == cold and any(cold)

@@ -42,8 +42,8 @@ _OFFSETS = [0, *accumulate(feature.width for feature in FEATURES[:-1])]
 _PRODUCT, _BIAS, _TREND = (
     _OFFSETS[FEATURES.index(each)] for each in (embedding.product, embedding.bias, popularity.trend)
 )
-_CONTENT = _OFFSETS[FEATURES.index(content.likeness)]
-_WITHOUT_CONTENT = _CONTENT + -_CONTENT % LINE
+CONTENT_INPUT = _OFFSETS[FEATURES.index(content.likeness)]
+_WITHOUT_CONTENT = CONTENT_INPUT + -CONTENT_INPUT % LINE
 _SCALES = np.array([feature.scale for feature, _ in _LANES] + [0] * _PADDING, np.float32)
 _TAKES_LOG = np.array([feature.log for feature, _ in _LANES] + [0] * _PADDING, np.int32)
 _write_values = results_of([feature.value for feature in FEATURES], _OFFSETS)
@@ -77,7 +77,7 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
 def favour_cold_items(m: Model, s: Scratch) -> None:
     """Changes the reranker's scores, in serving only."""
     for place in range(s.query.state.count if m.tokens.state.count else 0):
-        s.rerank.scores[place] += content.bonus(s, s.rerank.inputs[place * INPUTS + _CONTENT :])
+        s.rerank.scores[place] += content.bonus(m, s, s.rerank.inputs[place * INPUTS + CONTENT_INPUT :])
 
 
 @inline

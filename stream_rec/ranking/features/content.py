@@ -44,10 +44,11 @@ def likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
 
 
 @inline
-def bonus(s: Scratch, x: Array) -> Any:
+def bonus(m: Model, s: Scratch, x: Array) -> Any:
     """Gives what serving adds to a candidate's score, from its lanes.
 
     A cold item's rate is uncertain and only clicks can settle it, so it gets the benefit of the doubt. And where the
     history is one item with few clicks, as in `similar`, its tokens are all that is known of it.
     """
-    return _COLD_BONUS * x[COLD] + _SIBLING_BONUS * s.profile.state.lone_click_coldness**2 * x[LAST]
+    added = _COLD_BONUS * x[COLD] + _SIBLING_BONUS * s.profile.state.lone_click_coldness**2 * x[LAST]
+    return added * (f32(1) - m.content.state.untrained)
