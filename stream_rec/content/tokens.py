@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.content import postings
+from stream_rec.content import freshness, postings
 from stream_rec.content.keys import ALL_ATTRIBUTES, DESCRIPTION, FIELD_MASK, PackedKeys
 from stream_rec.content.postings import CLICKED, MAX_TOKENS, TOKENS, UNCLICKED
 from stream_rec.kernels.bundle import Array, Record
@@ -53,8 +53,8 @@ class Tokens(Table):
 
 class Content(Component):
     name = "content"
-    rows: Array = per_row(ITEMS, start="i8", inverse_norm="f4", size="u1", kind="u1")
-    """`kind` says which of its tokens' postings the item is in."""
+    rows: Array = per_row(ITEMS, start="i8", inverse_norm="f4", listed_at="f4", size="u1", kind="u1")
+    """`kind` says which of its tokens' postings the item is in. `listed_at` is the tick at which it first had any."""
     entries: Array = pool(reference(TOKENS), Growth("end", per_change=MAX_TOKENS))
     state: Record = scalars(
         end="i8",
@@ -63,7 +63,8 @@ class Content(Component):
         log_items="f4",
         next_renewed="i8",
         cold_share="f4",  # of recent clicks, those that were an item's first
-        untrained="f4",  # 1 when a stored model has just been given tokens, and then less with each click
+        newly_listed="f8",
+        as_stored="?",  # the tokens were made from a stored model's listings, and none has changed or been clicked since
     )
 
     @staticmethod
@@ -140,7 +141,8 @@ def _count_click(m: Model, item: int, ticks: Any) -> None:
     row, state = m.content.rows[item], m.content.state
     first, clicks = row.kind == UNCLICKED, clicks_stood_for(m, item)
     state.cold_share += f32(_COLD_SHARE_RATE) * (f32(first) - state.cold_share + f32(1e-9))
-    state.untrained = max(0, state.untrained - _COLD_SHARE_RATE)
+    state.as_stored = False
+    freshness.note_click(state)
     if clicks or first:
         for number in tokens_of(m.content, item):
             token = m.tokens.rows[number]
@@ -213,10 +215,10 @@ def write_tokens(m: Model, item: int, packed_keys: PackedKeys, listing: int) -> 
     """Replaces the tokens of the fields that the listing names, and tells whether any changed."""
     first = packed_keys.firsts[listing]
     keys = packed_keys.keys[first : packed_keys.firsts[listing + 1]]
-    state, old = m.content.state, tokens_of(m.content, item)
+    state, row, old = m.content.state, m.content.rows[item], tokens_of(m.content, item)
     new, size = m.content.entries[state.end :], 0
     if not len(old):
-        m.content.rows[item].kind = CLICKED if is_clicked(m.items.rows[item]) else UNCLICKED
+        row.kind = CLICKED if is_clicked(m.items.rows[item]) else UNCLICKED
     for token in old:
         key = _key_of(m, token)
         field = key & FIELD_MASK
@@ -235,6 +237,9 @@ def write_tokens(m: Model, item: int, packed_keys: PackedKeys, listing: int) -> 
         for at in range(size):
             new[at] = 0
         return False
+    if not len(old) and row.kind == UNCLICKED:
+        row.listed_at, state.newly_listed = m.trend.state.ticks, state.newly_listed + (m.trend.state.ticks > 0)
+    state.as_stored = False
     _set_tokens(m, item, size)
     _renew_norm(m, item)
     for _ in range(_NORMS_RENEWED):

@@ -26,7 +26,7 @@ def tokenise_stored_listings(m: Model) -> None:
         for component, per_key in most.items():
             m.capacity.reserve_in(m, component, per_key * len(keys.keys))
         _write_all(m, rows, keys)
-    m.content.state["untrained"] = 1
+    m.content.rows["listed_at"], m.content.state["newly_listed"], m.content.state["as_stored"] = 0, 0, True
     m.capacity.reserve(m)
 
 

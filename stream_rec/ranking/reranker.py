@@ -110,10 +110,11 @@ def score_candidates(s: Scratch, weights: Array) -> None:
     gated, linear = _times_matrix(gates, GATES, weights, B, HIDDEN), _times_matrix(gates, GATES, weights, L, INPUTS)
     for place in range(s.query.state.count):
         x = own.inputs[place * INPUTS :]
-        hidden = gated + _times_matrix(x, s.query.state.inputs_used, weights, A, HIDDEN)
+        hidden = gated + _times_matrix(x, INPUTS - s.query.state.unused_inputs, weights, A, HIDDEN)
         hidden = where(hidden > 0, hidden, 0)
         store(own.activations, hidden, place * HIDDEN)
         own.scores[place] = dot(hidden, load_at(weights, V, HIDDEN)) + dot(load_at(x, 0, INPUTS), linear)
+        own.scores[place] += s.query.candidates[place].prior
 
 
 @routine
@@ -134,7 +135,7 @@ def take_gradient(s: Scratch, weights: Array) -> None:
         weighty += abs(by_score) > NEGLIGIBLE
     for feature in range(0, INPUTS, 4):  # four rows at a time stay in registers
         first = second = third = fourth = zeros_like(outputs)
-        for at in range(weighty if feature < s.query.state.inputs_used else 0):
+        for at in range(weighty if feature < INPUTS - s.query.state.unused_inputs else 0):
             x = np.uint32(own.weighty[at] * INPUTS + feature)
             by_hidden = load_at(own.activations, own.weighty[at] * HIDDEN, HIDDEN)
             first, second = first + inputs[x] * by_hidden, second + inputs[x + 1] * by_hidden

@@ -45,6 +45,7 @@ class QueryScratch(Component):
             "clicks": Column("f4", SCALES),  # decayed to the present
             "product": "f4",  # <phi, V>
             "squared_norm": "f4",
+            "prior": "f4",  # is added to the reranker's score, in training too
             "trend": "f4",
             "trend_per_mille": "f4",
         },
@@ -57,7 +58,7 @@ class QueryScratch(Component):
             "count": "i8",
             "eligible": "i8",  # only the first so many may be listed
             "unsampled": "i8",  # the candidates after the first so many were drawn at random
-            "inputs_used": "i8",  # the reranker's other inputs are 0
+            "unused_inputs": "i8",  # the reranker's last so many are 0
             "too_few": "?",  # the search found too few items that pass the filters, and is to be made deeper
             # Items that are being scored by the embeddings alone, a SIMD vector at a time:
             "waiting": "i8",

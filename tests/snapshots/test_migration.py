@@ -195,7 +195,6 @@ def test_stored_titles_and_categories_become_tokens(released):
     state, expected = released("softmax")
     item, title = next((item, title) for item, title in expected["titles"].items() if title)
     with trainer(state, expected["settings"]) as live:
-        live.step(1500)
         live.model.describe("newcomer", title)
         alike = live.model.titles([each.item for each in live.model.similar("newcomer", 1)])
     assert alike == [title], item

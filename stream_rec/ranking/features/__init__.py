@@ -55,7 +55,7 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
     query, trend = s.query, m.trend.state
     phi = load(query.state.context)
     query.state.squared_norm = dot(phi, phi)
-    query.state.inputs_used = INPUTS if m.tokens.state.count else _WITHOUT_CONTENT
+    query.state.unused_inputs = 0 if m.tokens.state.count else INPUTS - _WITHOUT_CONTENT
     for place in range(query.state.count):
         candidate = query.candidates[place]
         item = m.items.rows[np.uint32(candidate.row)]
@@ -76,8 +76,8 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
 @inline
 def favour_cold_items(m: Model, s: Scratch) -> None:
     """Changes the reranker's scores, in serving only."""
-    for place in range(s.query.state.count if m.tokens.state.count else 0):
-        s.rerank.scores[place] += content.bonus(m, s, s.rerank.inputs[place * INPUTS + CONTENT_INPUT :])
+    for place in range(s.query.state.count if m.tokens.state.count and not m.content.state.as_stored else 0):
+        s.rerank.scores[place] += content.bonus(s, s.rerank.inputs[place * INPUTS + CONTENT_INPUT :])
 
 
 @inline

@@ -1,11 +1,13 @@
 """Features from the likeness of a candidate's tokens to the history's."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from stream_rec.content import freshness
 from stream_rec.content.postings import UNCLICKED
-from stream_rec.content.profile import SINGLE_CLICKS, UNCLICKED_LIFTS, likeness_of
+from stream_rec.content.profile import SINGLE_CLICKS, SPARE, UNCLICKED_LIFTS, likeness_of
 from stream_rec.content.tokens import coldness, has_tokens
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
@@ -16,15 +18,16 @@ from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 
 LAST, LAST_BUT_ONE, NEAREST_OF_THREE, NEAREST, NEAREST_SQUARED, NO_CLICK, COLD, COLD_NEAREST = range(SINGLE_CLICKS)
-"""The first lanes. The others are the logarithms of the profile's."""
+"""The first lanes. The others are the logarithms of the profile's, and then the candidate's prior."""
 _COLD_BONUS, _SIBLING_BONUS = f32(1.5), f32(6)
 _USUAL_COSINE = 0.05
-_SCALES = np.array([2] * 5 + [1, 1, 2] + [0.5] * 3 + [0.3] * 5, np.float32)
+_SCALES = np.array([2] * 5 + [1, 1, 2] + [0.5] * 3 + [0.3] * 4 + [0.5], np.float32)
 _INITIAL_WEIGHTS = (0.3, 0, 0, 0.3, 0, 0, 0, 0, 0.3, 0, 0, 0.5, 0.5, 0.3, 0.3, 0)
 
 
 @routine
-def _likeness(m: Model, s: Scratch, item: Any) -> Lanes:
+def _likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
+    item = candidate.row
     sums = likeness_of(m, s.profile, item)
     lanes = lane_numbers(sums)
     nearest, cold = highest(where(lanes < SINGLE_CLICKS, sums, 0)), coldness(m, item)
@@ -33,22 +36,24 @@ def _likeness(m: Model, s: Scratch, item: Any) -> Lanes:
     values = where(lanes == NEAREST, nearest, where(lanes == NEAREST_SQUARED, nearest * nearest, values))
     values = where(lanes == NO_CLICK, f32(m.content.rows[item].kind == UNCLICKED), values)
     values = where(lanes == COLD, cold, where(lanes == COLD_NEAREST, cold * nearest, values))
-    return values * load_at(_SCALES, 0, LINE)
+    if m.content.rows[item].listed_at:
+        candidate.prior = math.log1p(freshness.odds_of(m, item) * cold * cold)
+    return where(lanes == SPARE, candidate.prior, values) * load_at(_SCALES, 0, LINE)
 
 
 @feature(width=LINE, initial_weights=_INITIAL_WEIGHTS)
 def likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
+    candidate.prior = 0
     if m.config.values.rerank and has_tokens(m, candidate.row):
-        return _likeness(m, s, candidate.row)
+        return _likeness(m, s, candidate)
     return load_at(s.profile.weights, 0, LINE)
 
 
 @inline
-def bonus(m: Model, s: Scratch, x: Array) -> Any:
+def bonus(s: Scratch, x: Array) -> Any:
     """Gives what serving adds to a candidate's score, from its lanes.
 
     A cold item's rate is uncertain and only clicks can settle it, so it gets the benefit of the doubt. And where the
     history is one item with few clicks, as in `similar`, its tokens are all that is known of it.
     """
-    added = _COLD_BONUS * x[COLD] + _SIBLING_BONUS * s.profile.state.lone_click_coldness**2 * x[LAST]
-    return added * (f32(1) - m.content.state.untrained)
+    return _COLD_BONUS * x[COLD] + _SIBLING_BONUS * s.profile.state.lone_click_coldness**2 * x[LAST]

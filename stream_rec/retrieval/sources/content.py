@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from stream_rec.catalogue.items import AVAILABLE
-from stream_rec.content import postings, profile
+from stream_rec.content import freshness, postings, profile
 from stream_rec.content.postings import CLICKED, LONGEST
 from stream_rec.content.profile import BROAD, MEDIUM, RECENT
 from stream_rec.kernels.bundle import Array
@@ -81,7 +81,7 @@ def _is_allowed(m: Model, item: int, search: Search | None) -> Any:
 
 @routine
 def _enter_best(m: Model, s: Scratch, count: int, kind: int, wanted: int, salt: int, search: Any) -> None:
-    """Ranks the matches by cosine^4 times trend. Of unclicked items that tie, each history gets others."""
+    """Ranks the matches by cosine^4 times trend or freshness. Of unclicked items that tie, each history gets others."""
     matches, top = s.matches, s.top
     for at in range(count):
         item = matches.items[at]
@@ -91,6 +91,7 @@ def _enter_best(m: Model, s: Scratch, count: int, kind: int, wanted: int, salt: 
             prefetch(m.items.rows, matches.items[at + _ROWS_AHEAD])
             score *= trend_of(m.trend.state, m.items.rows[item]) + _LEAST_TREND
         else:
+            score *= math.sqrt(f32(1) + freshness.odds_of(m, item))
             score *= f32(1) + f32(scramble(u64(item + (salt << 32))) >> u64(56)) * f32(1e-4)
         is_contender = (top.state.count < wanted or score > top.scores[0]) and not s.marks.of[item]
         if is_contender and _is_allowed(m, item, search):
