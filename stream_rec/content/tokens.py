@@ -64,7 +64,7 @@ class Content(Component):
         next_renewed="i8",
         cold_share="f4",  # of recent clicks, those that were an item's first
         newly_listed="f8",
-        as_stored="?",  # the tokens were made from a stored model's listings, and none has changed or been clicked since
+        as_stored="?",  # the tokens were made from a stored model's listings, and nothing has happened since
     )
 
     @staticmethod

@@ -86,10 +86,10 @@ def test_200_new_products_reach_the_home_pages_of_those_who_browse_their_kind():
         any(listings.get(seen, Listing()).categories == new[item].categories for seen in model.history(user))
         for user, item in places
     )
-    print(len(new), len({item for _, item in places}), len(places), 20 * len(users), fitting)
     assert len({item for _, item in places}) > len(new) / 2
     assert len(places) < 0.15 * 20 * len(users)
     assert fitting > 0.9 * len(places)
+    assert not set(names(model.trending())) & new.keys()
 
 
 @pytest.mark.parametrize("vector", [[1, float("nan")], [float("inf")], ["a"], 5])

@@ -36,7 +36,7 @@ def _likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
     values = where(lanes == NEAREST, nearest, where(lanes == NEAREST_SQUARED, nearest * nearest, values))
     values = where(lanes == NO_CLICK, f32(m.content.rows[item].kind == UNCLICKED), values)
     values = where(lanes == COLD, cold, where(lanes == COLD_NEAREST, cold * nearest, values))
-    if m.content.rows[item].listed_at:
+    if m.content.rows[item].listed_at and s.profile.state.count:
         candidate.prior = math.log1p(freshness.odds_of(m, item) * cold * cold)
     return where(lanes == SPARE, candidate.prior, values) * load_at(_SCALES, 0, LINE)
 
