@@ -22,11 +22,14 @@ from stream_rec.ranking.click_model import ClickModel, ClickScratch
 from stream_rec.ranking.click_training import ClickTraining
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
+from stream_rec.ranking.usefulness import NeighbourUse
 from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
 from stream_rec.retrieval.sources.chances import Chances
 from stream_rec.retrieval.sources.content import Matches
+from stream_rec.retrieval.sources.neighbours import Neighbourhood
 from stream_rec.settings.model import ModelSettings
+from stream_rec.signals.activity import Activity
 from stream_rec.signals.click_rates import ClickRates
 from stream_rec.signals.covisits import Covisits
 from stream_rec.signals.crowds import Crowds
@@ -42,6 +45,7 @@ from stream_rec.store.config import KernelConfig, RandomState
 from stream_rec.store.model import Components, Model
 from stream_rec.store.scratch import Marks, TopK
 from stream_rec.users.actions import Actions
+from stream_rec.users.clickers import Clickers
 from stream_rec.users.histories import Histories
 from stream_rec.users.identity import Forgotten, Identity
 from stream_rec.users.impressions import Impressions
@@ -70,19 +74,19 @@ COMPONENTS: Components = (
     *(Users, Histories, Actions, Identity, Forgotten),
     *(Orders, Repurchases, Revisits),
     *(Items, Withdrawn, Categories, Listings, Postings),
-    *(Crowds, Covisits, Visits, Trend, RecentClicks, HotItems),
+    *(Crowds, Covisits, Clickers, Activity, Visits, Trend, RecentClicks, HotItems),
     *(Tokens, Content, TokenPostings),
     *(Embeddings, TokenVectors, Training),
     *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
     *(each for method in LOSSES for each in method.components),
     *outcomes.COMPONENTS,
-    *(RowMoves, Reranker),
+    *(RowMoves, Reranker, NeighbourUse),
     *(Impressions, ClickRates, ClickModel, ClickTraining),
 )
 """Their hooks are called in this order."""
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
-QUERY_SCRATCH += (Chances, NearOrders, RepurchaseScratch, RevisitScratch)
+QUERY_SCRATCH += (Neighbourhood, Chances, NearOrders, RepurchaseScratch, RevisitScratch)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31
@@ -126,6 +130,7 @@ def bare_model(settings: ModelSettings, stored: Mapping[str, Array], train: bool
     config["negatives"], config["batch"] = settings.negatives, sampler.batch_size(settings)
     config["max_history"], config["repeats"], config["rerank"] = settings.max_history, settings.repeats, settings.blend
     config["train"], config["witness_leeway"] = train, witness_leeway(settings)
+    config["thorough"] = settings.effort == "thorough"
     return m
 
 

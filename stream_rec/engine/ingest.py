@@ -13,13 +13,13 @@ from stream_rec.events import Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
-from stream_rec.kernels.simd import prefetch
-from stream_rec.kernels.simd_math import f32
+from stream_rec.kernels.simd import load, prefetch
+from stream_rec.kernels.simd_math import dot, f32
 from stream_rec.outcomes import crediting
 from stream_rec.ranking import training
 from stream_rec.signals import Click, Event
 from stream_rec.signals.crowds import is_in_crowd, weigh_click
-from stream_rec.signals.trend import all_clicks, is_clicked, trend_of
+from stream_rec.signals.trend import all_clicks, clicks_of_others, is_clicked
 from stream_rec.store import clock, ids, tombstones
 from stream_rec.store.capacity import USER_SIDE, fits
 from stream_rec.store.clock import is_dated
@@ -29,6 +29,7 @@ from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.users import blocks, histories, identity
 from stream_rec.users.actions import CART_REMOVAL, PURCHASE, VIEW
+from stream_rec.users.clickers import add_clicker
 from stream_rec.users.histories import NEW_VISIT, history_of
 from stream_rec.users.identity import owner_of
 from stream_rec.users.table import MUTED_RATE, TICKS_LOST_TO_RATE, count_in_click_rate, note_time, user_row
@@ -60,7 +61,9 @@ def _queue_example(m: Model, s: Scratch, history: Array, idle: int, item: int, w
     state = m.training.state
     example = s.batch.examples[state.pending]
     encoder.weigh_context(history, idle, example)
-    example.item, example.weight, example.trend = item, weight, trend_of(m.trend.state, m.items.rows[item])
+    position = histories.position_of(history, item) if m.config.values.repeats else NONE
+    clicks = clicks_of_others(m.trend.state, m.items.rows[item], 0 if position == NONE else history[position].times)
+    example.item, example.weight, example.trend = item, weight, dot(clicks, load(m.trend.state.factors))
     state.pending += 1
     if state.pending == m.config.values.batch:
         workers.train_or_post(m, s)
@@ -76,8 +79,8 @@ def _train_backwards(m: Model, s: Scratch, history: Array, weight: Any) -> None:
 
 
 @inline
-def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, time: int, idle: int, weight: Any) -> None:
-    config, item = m.config.values, m.items.rows[row]
+def _learn_click(m: Model, s: Scratch, owner: int, row: int, pause: int, time: int, idle: int, weight: Any) -> None:
+    config, user, item = m.config.values, m.users.rows[owner], m.items.rows[row]
     history = history_of(m.histories, user)
     position = histories.position_of(history, row)
     weight_code = histories.weight_code(weight)
@@ -106,7 +109,9 @@ def _learn_click(m: Model, s: Scratch, user: Record, row: int, pause: int, time:
         if len(history):
             _queue_example(m, s, history, idle, row, weight if heavier else weight * user_weight)
     if counts:
-        _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks))
+        _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks, times > 0))
+        if not times:
+            add_clicker(m, row, owner)
     histories.append(m, user, position, row, weight_code, pause, time)
     if config.train and counts and user.length > 1 and pause < NEW_VISIT:
         _train_backwards(m, s, history_of(m.histories, user), weight * user_weight)
@@ -119,6 +124,7 @@ def _look_ahead(m: Model, found: Record, at: int, count: int) -> None:
         prefetch(m.items.rows, found.item_rows[at + 2])
         prefetch(m.covisits.rows, found.item_rows[at + 2])
         prefetch(m.crowds.runs, found.item_rows[at + 2])
+        prefetch(m.activity.rows, found.item_rows[at + 2])
     if at + 1 < count and found.user_rows[at + 1] != NONE:
         history = history_of(m.histories, m.users.rows[found.user_rows[at + 1]])
         for back in range(min(PREFETCHED_CONTEXT, len(history))):
@@ -174,7 +180,7 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
         owner_hash, is_purchase = ids.hash_of_row(m.users, owner), event.type == PURCHASE
         crediting.count_event(m, owner_hash, found.item_hashes[at], time, is_purchase, event.revenue, request)
     if acting.apply_action(m, s, event, is_dated(m, stamp)):
-        _learn_click(m, s, user, item, pause, time, idle, weight)
+        _learn_click(m, s, owner_of(users, row), item, pause, time, idle, weight)
     user.last_time = time if event.type < CART_REMOVAL else user.last_time
     user.arrival, users[row].arrival = stream.events, stream.events
     seen_at = max(min(max(time, stream.now), broker_time), stream.agreed)

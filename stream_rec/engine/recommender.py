@@ -42,7 +42,7 @@ from stream_rec.ranking.ranker import Ranker
 from stream_rec.retrieval.moves import NO_MOVES
 from stream_rec.retrieval.vectors import index_inputs
 from stream_rec.settings.model import ModelSettings
-from stream_rec.store import persistence
+from stream_rec.store import effort, persistence
 from stream_rec.store.scratch import Scratch
 from stream_rec.users import identity
 
@@ -150,7 +150,8 @@ class Recommender(Queries):
     def _apply_user_events(self, events: UserEvents, start: int, stop: int) -> None:
         m, s, lock = self._model, self._scratch, self._lock
         while start < stop:
-            end = min(stop, start + self._clicks_at_once * (1 if lock.in_a_row < UNCONTENDED else UNCONTENDED_FACTOR))
+            at_once = min(self._clicks_at_once, effort.clicks_a_millisecond(m) or CLICKS_AT_ONCE)
+            end = min(stop, start + at_once * (1 if lock.in_a_row < UNCONTENDED else UNCONTENDED_FACTOR))
             with lock:
                 s.fit(m)
                 with self._threads.running() if self._threads and end - start >= WORTH_SHARING else _ALONE:

@@ -8,7 +8,7 @@ from stream_rec.kernels.jit import routine
 from stream_rec.kernels.simd import load, store
 from stream_rec.kernels.simd_math import dot, f32, total, zeros_like
 from stream_rec.retrieval.query import encode
-from stream_rec.signals.trend import trend_of
+from stream_rec.signals.trend import clicks_of_others
 from stream_rec.store.component import VECTOR, Column, Component, transient
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
@@ -69,7 +69,10 @@ def read_history(m: Model, s: Scratch, history: Array, idle: int) -> None:
     if length:  # the factors and offsets only centre and scale each gate
         last = history[length - 1]
         gates[BETWEEN_VISITS] = idle >= NEW_VISIT
-        gates[LAST_TREND] = math.log(trend_of(m.trend.state, items[last.item]) * f32(1000)) * f32(0.25)
+        clicks = clicks_of_others(
+            m.trend.state, items[last.item], 0 if m.reranker.state.sees_own_clicks else last.times
+        )
+        gates[LAST_TREND] = math.log(dot(clicks, load(m.trend.state.factors)) * f32(1000)) * f32(0.25)
         gates[HISTORY_LENGTH] = math.log(f32(length)) * f32(0.4) - f32(0.7)
         gates[ONE_CLICK] = length == 1
         gates[IDLE_TIME] = f32(max(idle, _MINUTE) - _MINUTE) * f32(1 / 64)

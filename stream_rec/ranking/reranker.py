@@ -30,9 +30,10 @@ NEGLIGIBLE = 1e-3
 """A candidate with a smaller gradient is left out of the costly part of it."""
 _HIDDEN_SPREAD, _OUTPUT_SPREAD = 0.2, 0.02
 """Of the initial weights."""
-_FIRST_RATE, _LAST_RATE, _SETTLING_STEPS = 0.01, 0.0015, 300
-_AVERAGED_STEPS, _EARLY_AVERAGING = 1000, 8
-"""A mean forgets after so many steps. Before that, the average of the weights covers the last eighth of all steps."""
+_FIRST_RATE, _LAST_RATE, _SETTLING_STEPS = 0.005, 0.0003, 300
+_MOMENTUM, _SQUARED_STEPS = f32(0.9), 1000
+_AVERAGED_STEPS, _EARLY_AVERAGING = 5000, 8
+"""The average of the weights forgets after so many steps. Before that, it covers the last eighth of all steps."""
 
 
 class Reranker(Component):
@@ -41,9 +42,11 @@ class Reranker(Component):
     """One a line, as they were when the weights were stored."""
     weights: Array = whole("f4")
     average: Array = whole("f4")
+    momentum: Array = whole("f4")
     mean_square: Array = whole("f4")
-    """Of the gradient, for RMSProp."""
-    state: Record = scalars(steps="i8", due="i8")
+    """Of the gradient, for Adam."""
+    state: Record = scalars(steps="i8", due="i8", sees_own_clicks="?")
+    """One from format 1 was trained with a user's own clicks in the shared features, and goes on seeing them."""
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:
         stored = self.input_names.tobytes().decode().split()
@@ -58,6 +61,8 @@ class Reranker(Component):
                     _carry_over(held, stored, fresh)
                 elif name != "mean_square":
                     _initialise(fresh, settings.seed)
+        if stored != INPUT_NAMES or len(self.momentum) != WEIGHTS:
+            self.momentum = allocate(WEIGHTS, np.float32)
         self.input_names = np.frombuffer(bytearray("\n".join(INPUT_NAMES).encode()), np.uint8)
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
@@ -149,17 +154,19 @@ def take_gradient(s: Scratch, weights: Array) -> None:
 
 @routine
 def descend(reranker: Reranker, gradients: Array) -> None:
-    """Takes a step of RMSProp, at a rate that falls to a floor."""
+    """Takes a step of Adam, at a rate that falls to a floor."""
     reranker.state.steps += 1
     steps = reranker.state.steps
     rate = f32(max(_LAST_RATE, _FIRST_RATE / math.sqrt(1 + steps / _SETTLING_STEPS)))
-    renewal = f32(1 / min(_AVERAGED_STEPS, steps))
+    renewal = f32(1 / min(_SQUARED_STEPS, steps))
     averaging = f32(max(1 / _AVERAGED_STEPS, _EARLY_AVERAGING / (steps + _EARLY_AVERAGING)))
     for at in range(0, WEIGHTS, LINE):
         gradient, mean_square = load_at(gradients, at, LINE), load_at(reranker.mean_square, at, LINE)
         mean_square += renewal * (gradient * gradient + 1e-12 - mean_square)  # never subnormal, which is slow
-        weights = load_at(reranker.weights, at, LINE) - rate * gradient / root(mean_square + 1e-5)
+        momentum = (load_at(reranker.momentum, at, LINE) - gradient) * _MOMENTUM + gradient + 1e-15
+        weights = load_at(reranker.weights, at, LINE) - rate * momentum / root(mean_square + 1e-5)
         average = load_at(reranker.average, at, LINE)
         store(reranker.mean_square, mean_square, at)
+        store(reranker.momentum, momentum, at)
         store(reranker.weights, weights, at)
         store(reranker.average, average + averaging * (weights - average), at)

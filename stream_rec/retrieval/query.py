@@ -40,7 +40,9 @@ class QueryScratch(Component):
     candidates: Array = transient(
         {
             "evidence": Column("f4", EVIDENCE),
+            "from_neighbours": Column("f4", EVIDENCE),
             "row": "i4",
+            "own_clicks": "i4",  # this user's on the item, which are to be kept out of the shared features
             # Worked out once for all the features:
             "clicks": Column("f4", SCALES),  # decayed to the present
             "product": "f4",  # <phi, V>
@@ -56,6 +58,7 @@ class QueryScratch(Component):
             "context": VECTOR,  # phi
             "squared_norm": "f4",  # of phi
             "count": "i8",
+            "work": "i8",  # the sources' rough cost in nanoseconds, which paces the reranker's training
             "eligible": "i8",  # only the first so many may be listed
             "unsampled": "i8",  # the candidates after the first so many were drawn at random
             "unused_inputs": "i8",  # the reranker's last so many are 0
@@ -78,7 +81,9 @@ def enter(m: Model, s: Scratch, item: int) -> Any:
         mark = query.state.count + 1
         query.candidates[mark - 1].row, s.marks.of[item], query.state.count = item, mark, mark
         store(query.candidates[mark - 1].evidence, load_at(NO_EVIDENCE, 0, EVIDENCE))
+        query.candidates[mark - 1].own_clicks = 0
         prefetch(m.items.rows, item)
+        prefetch(m.activity.rows, item)
     return mark - 1
 
 
@@ -135,9 +140,13 @@ def history_with(m: Model, s: Scratch, row: int, recent: Array) -> tuple[Array, 
     start, usual_pause = len(visit), int(m.visits.state.usual_pause)  # clicks given with a query have no times
     for at in range(len(recent) - 1, -1, -1):
         if recent[at] != NONE and not marks[recent[at]]:
-            start, marks[recent[at]] = start - 1, OFFERED
+            start -= 1
+            marks[recent[at]] = len(visit) - start
             click = visit[start]
             click.item, click.pause, click.times = recent[at], usual_pause, 1
+        elif recent[at] != NONE:
+            click = visit[len(visit) - marks[recent[at]]]
+            click.times = min(histories.MOST_TIMES, click.times + 1)
     if start < len(visit):
         visit[start].pause, idle = idle if len(history) else histories.FIRST_CLICK, usual_pause
     for at in range(len(history) - 1, -1, -1):

@@ -22,6 +22,9 @@ class ModelSettings(Section):
     popularity_share: float = Field(0.5, ge=0, le=1, description="Of `mixed` negatives, those drawn by popularity.")
     adaptive_share: float = Field(0.25, ge=0, le=1, description="Those drawn adaptively. The rest are uniform.")
     blend: bool = Field(True, description="Rank by the learned reranker. If false, by the embeddings and trend alone.")
+    effort: Literal["thorough", "fast"] = Field(
+        "thorough", description="`thorough` spends up to 15 CPU-seconds more on the first two million clicks."
+    )
     seed: int = Field(0, ge=0, lt=2**63, description="Seed of all random draws.")
     threads: int = Field(1, ge=1, le=16, description="Cores that train. Above 1, weights differ from run to run.")
     repeats: bool = Field(False, description="Train on items that a user comes back to, and recommend them again.")

@@ -20,6 +20,8 @@ class Click(NamedTuple):
     """From 0 to 1: how far this user's click may shape what others see."""
     ticks: Any
     """What it counts for in the trends: less for a user who clicks often, or who may be one of a crowd."""
+    repeat: bool
+    """The item is in the history already."""
 
 
 class Event(NamedTuple):

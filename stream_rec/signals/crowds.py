@@ -20,6 +20,7 @@ from stream_rec.signals.trend import all_clicks
 from stream_rec.store.component import ITEMS, USERS, Column, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT
+from stream_rec.users.table import MUTED_RATE
 
 FRESH_BELOW = np.array([1, 3, 5, 8], np.float32)
 """Each lane takes an id with fewer earlier clicks than this for fresh, unless it has come back after a break."""
@@ -105,3 +106,9 @@ def weigh_click(m: Model, user: Record, history: Array, pause: int, item: int) -
 def is_in_crowd(user: Record) -> Any:
     """Tells whether an id that was once found in a crowd is still fresh."""
     return user.in_crowd and user.grade < _GRADES
+
+
+@inline
+def shapes_others(user: Record) -> Any:
+    """Tells whether a user's history may be read for others. A crowd's and a crawler's may not."""
+    return not is_in_crowd(user) and user.click_rate < MUTED_RATE

@@ -49,7 +49,7 @@ class Trend(Component):
     @staticmethod
     @inline
     def on_click(m: Model, s: Scratch, click: Click) -> None:
-        count_click(m, m.items.rows[click.item], click.ticks)
+        count_click(m, m.items.rows[click.item], click.ticks, click.repeat)
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
@@ -67,6 +67,14 @@ def _decay(ticks: Any) -> Lanes:
 @inline
 def decayed_clicks(trend: Record, item: Record) -> Lanes:
     return load(item.clicks) * _decay(trend.ticks - item.tick)
+
+
+@inline
+def clicks_of_others(trend: Record, item: Record, own_clicks: int) -> Lanes:
+    """Gives the item's decayed clicks less a user's own, which were no later than its last."""
+    clicks = load(item.clicks)
+    clicks -= where(lane_numbers(clicks) == UNIFORM, 0, f32(own_clicks))
+    return where(clicks > 0, clicks, 0) * _decay(trend.ticks - item.tick)
 
 
 @inline
@@ -100,11 +108,12 @@ def _rescale_from_python(m: Model) -> None:
 
 
 @inline
-def count_click(m: Model, item: Record, ticks: Any) -> None:
+def count_click(m: Model, item: Record, ticks: Any, repeat: bool) -> None:
+    """Counts a click. A repeat teaches the weights nothing: the user's own last click would explain it."""
     trend = m.trend.state
     clicks = decayed_clicks(trend, item)
     credit = clicks * load(trend.factors)
-    rate = ticks * f32(max(SLOWEST_LEARNING, 1 / (trend.ticks + PRIOR_TICKS)))
+    rate = ticks * f32(not repeat) * f32(max(SLOWEST_LEARNING, 1 / (trend.ticks + PRIOR_TICKS)))
     weights = load(trend.weights)
     store(trend.weights, weights + rate * (credit * (1 / total(credit)) + LEAST_WEIGHT - weights))
 

@@ -12,7 +12,7 @@ class KernelConfig(Component):
             **dict.fromkeys(("negatives", "batch", "max_history", "witness_leeway"), "i8"),
             "machine_time": "i8",  # as of the present call, in milliseconds
             **dict.fromkeys(("popularity_share", "adaptive_share"), "f8"),
-            **dict.fromkeys(("train", "repeats", "rerank"), "?"),
+            **dict.fromkeys(("train", "repeats", "rerank", "thorough"), "?"),
             "corrected": Column("?", initial=True),  # the softmax allows for the sampler; off only to measure that
             **dict.fromkeys(("absolute", "prior"), "?"),  # see `Embeddings.state` and `Loss.prior`
             "accumulator_decay": "f4",

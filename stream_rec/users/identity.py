@@ -19,6 +19,7 @@ from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.store.tombstones import Tombstones
 from stream_rec.users import actions, histories, impressions, orders
+from stream_rec.users.clickers import replace_clicker
 from stream_rec.users.table import STRAY, note_time, user_row
 
 Until = tuple[int, int]
@@ -125,6 +126,7 @@ def _covering(m: Model, row: int, until: Until) -> Until:
 def _erase_row(m: Model, row: int) -> Any:
     """Wipes a row, and gives its id's hash."""
     user = m.users.rows[row]
+    replace_clicker(m, row, NONE)
     histories.release(m.histories, user)
     actions.release(m, row)
     impressions.erase(m, row)
@@ -271,6 +273,7 @@ def merge(m: Model, s: Scratch, anonymous: Text, user: Text, time: int, received
     if former == alias:
         actions.merge_actions(m, alias, owner)
         orders.merge_orders(m.orders, alias, owner)
+        replace_clicker(m, alias, owner)
         _merge_rows(m, s, users[alias], users[owner])
         crediting.merge_users(m, anonymous_hash, ids.hash_of_row(m.users, owner))
         impressions.merge(m, alias, owner)

@@ -10,8 +10,8 @@ from stream_rec.kernels.dispatch import results_of
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import LINE, load, load_at, store
 from stream_rec.kernels.simd_math import dot, f32, log, where
-from stream_rec.ranking.features import content, embedding, evidence, popularity
-from stream_rec.signals.trend import decayed_clicks
+from stream_rec.ranking.features import activity, content, embedding, evidence, neighbours, popularity
+from stream_rec.signals.trend import clicks_of_others
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 
@@ -28,6 +28,12 @@ FEATURES = (
     embedding.last_click_product,
     evidence.evidence_strength,
     evidence.evidence_lift,
+    neighbours.neighbour_evidence,
+    neighbours.neighbours_read,
+    activity.clicks_by_clock,
+    activity.age,
+    activity.days_since_click,
+    evidence.is_repeat,
     content.likeness,  # last, so that a model with no catalogue can skip it
 )
 
@@ -44,6 +50,8 @@ _PRODUCT, _BIAS, _TREND = (
 )
 CONTENT_INPUT = _OFFSETS[FEATURES.index(content.likeness)]
 _WITHOUT_CONTENT = CONTENT_INPUT + -CONTENT_INPUT % LINE
+_NEIGHBOURS = _OFFSETS[FEATURES.index(neighbours.neighbour_evidence)]
+_NEIGHBOURS_END = _OFFSETS[FEATURES.index(neighbours.neighbours_read)] + 1
 _SCALES = np.array([feature.scale for feature, _ in _LANES] + [0] * _PADDING, np.float32)
 _TAKES_LOG = np.array([feature.log for feature, _ in _LANES] + [0] * _PADDING, np.int32)
 _write_values = results_of([feature.value for feature in FEATURES], _OFFSETS)
@@ -59,7 +67,7 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
     for place in range(query.state.count):
         candidate = query.candidates[place]
         item = m.items.rows[np.uint32(candidate.row)]
-        vector, clicks = load(item.vector), decayed_clicks(trend, item)
+        vector, clicks = load(item.vector), clicks_of_others(trend, item, candidate.own_clicks)
         candidate.product, candidate.squared_norm = dot(vector, phi), dot(vector, vector)
         candidate.trend = chance = dot(clicks, load(trend.factors))
         candidate.trend_per_mille = f32(1000) * chance
@@ -79,6 +87,14 @@ def favour_cold_items(m: Model, s: Scratch) -> None:
     is_personal = m.tokens.state.count and s.profile.state.count
     for place in range(s.query.state.count if is_personal and not m.content.state.as_stored else 0):
         s.rerank.scores[place] += content.bonus(s, s.rerank.inputs[place * INPUTS + CONTENT_INPUT :])
+
+
+@inline
+def drop_neighbours(s: Scratch, inputs: Array) -> None:
+    """Leaves the inputs as they would be had no neighbour been read."""
+    for start in range(0, s.query.state.count * INPUTS, INPUTS):
+        for at in range(_NEIGHBOURS, _NEIGHBOURS_END):
+            inputs[start + at] = 0
 
 
 @inline

@@ -1,5 +1,7 @@
 """Features from the evidence that the candidate sources gathered: co-visits, and the user's own clicks."""
 
+from typing import Any
+
 from stream_rec.kernels.bundle import Record
 from stream_rec.kernels.simd import Lanes, load
 from stream_rec.kernels.simd_math import exp, f32, zeros_like
@@ -28,3 +30,8 @@ def evidence_lift(m: Model, s: Scratch, candidate: Record) -> Lanes:
     )
     score = (product + m.items.rows[candidate.row].bias) * _TRUST_IN_EMBEDDINGS
     return 1 + evidence * (exp(zeros_like(evidence) - score) * (f32(1000) / candidate.trend_per_mille))
+
+
+@feature(initial_weights=(1,))
+def is_repeat(m: Model, s: Scratch, candidate: Record) -> Any:
+    return f32(2 if candidate.own_clicks else 0)

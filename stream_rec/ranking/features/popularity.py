@@ -32,7 +32,8 @@ def trend(m: Model, s: Scratch, candidate: Record) -> Any:
 @feature(log=True, scale=0.2)
 def time_since_click(m: Model, s: Scratch, candidate: Record) -> Any:
     """Gives the thousands of ticks since the item's last click, kept above 0."""
-    return f32(m.trend.state.ticks - m.items.rows[candidate.row].tick) * f32(1e-3) + f32(0.01)
+    ticks = f32(m.trend.state.ticks - m.items.rows[candidate.row].tick)
+    return f32(1) if candidate.own_clicks else ticks * f32(1e-3) + f32(0.01)
 
 
 @feature(width=SCALES - 1, log=True)

@@ -1,12 +1,14 @@
 """Where candidates come from. A source is a module with a `CandidateSource`, and its place in this registry."""
 
 from stream_rec.kernels.dispatch import Kernel, each_of
-from stream_rec.retrieval.sources import chances, content, covisits, hot, repeats, sampled, search
+from stream_rec.retrieval.sources import chances, content, covisits, hot, neighbours, repeats, sampled, search
 
 SOURCES = (
     search.SOURCE,
     chances.SOURCE,
     covisits.SOURCE,
+    neighbours.SERVING,
+    neighbours.TRAINING,
     hot.SOURCE,
     repeats.SOURCE,
     content.SERVING,

@@ -28,6 +28,8 @@ _FEWEST_UNCLICKED, _MOST_UNCLICKED, _UNCLICKED_BY_SHARE = 8, 64, 200
 """The more of the stream's clicks go to items that had none, the more of those are candidates."""
 _RARITY, _LEAST_TREND = f32(0.25), f32(2e-4)
 _ROWS_AHEAD = 8
+_WORK = 15_000
+"""Rough nanoseconds, with the features."""
 
 
 class Matches(Component):
@@ -104,6 +106,7 @@ def _enter_best(m: Model, s: Scratch, count: int, kind: int, wanted: int, salt: 
 @routine
 def _gather(m: Model, s: Scratch, history: Array, proposing: bool, search: Any) -> None:
     profile.read_history(m, s, history)
+    s.query.state.work += _WORK
     if proposing and len(history):
         tokens, salt = _choose_tokens(m, s), history[len(history) - 1].item
         unclicked = min(_MOST_UNCLICKED, _FEWEST_UNCLICKED + int(_UNCLICKED_BY_SHARE * m.content.state.cold_share))
