@@ -8,6 +8,8 @@ import pyarrow as pa
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.events import EventBatch
+from stream_rec.filters.matching import matching, passing_share
+from stream_rec.filters.program import EVERYTHING
 from stream_rec.kernels.differences import PLANES, add_runs
 from stream_rec.retrieval.kmeans import k_means
 
@@ -20,8 +22,10 @@ def _one_click() -> EventBatch:
 def warm_up(dim: int = 64) -> None:
     """Runs each kernel once, on a model small enough to evict from."""
     model = Recommender(dim=dim, max_users=16, max_items=16, index="approximate")
-    model.describe("listed", "A title", ["a category"])
-    model.trending(categories=["a category"])
+    model.describe("listed", "A title", ["a category"], attributes={"size": 1, "brand": "a"})
+    model.trending(categories=["a category"], where="size > 0")
+    model.item("listed")
+    model.newest()
     model.learn([click // 4 for click in range(200)], [click % 23 for click in range(200)])
     model.learn(range(20), range(20), types=["purchase"] * 20)
     model._model.orders.limit["lines"] = 2
@@ -33,6 +37,9 @@ def warm_up(dim: int = 64) -> None:
     larger = Recommender(dim=dim)
     larger.learn(range(30), range(30))
     larger.trending(k=30)
+    larger._model.codes.catch_up(larger._model)
+    matching(larger._model, EVERYTHING, np.arange(1))
+    passing_share(larger._model, EVERYTHING.program)
     earlier = Recommender.restore(model.export())
     model.forget(49)
     earlier.bury(model.tombstones())

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.catalogue import postings
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, view
 from stream_rec.store import ids
+from stream_rec.store.clock import NEVER
 from stream_rec.store.component import (
     CATEGORIES,
     ITEMS,
@@ -42,6 +42,7 @@ class Listings(Component):
     rows: Array = per_row(
         ITEMS,
         seen_at="i8",  # the time of the last click or listing, which expiry goes by
+        first_seen="i8",  # the time of the earliest: 0 if no event had a time yet, and NEVER before any
         title_start="i8",
         categories_start="i8",
         title_size="i4",
@@ -55,7 +56,7 @@ class Listings(Component):
     @staticmethod
     @inline
     def on_new_item(m: Model, row: int) -> None:
-        m.listings.rows[row].seen_at = m.clock.state.present
+        m.listings.rows[row].seen_at, m.listings.rows[row].first_seen = m.clock.state.present, NEVER
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
@@ -114,11 +115,9 @@ def write_listing(m: Model, item: int, text: Array, bounds: Array, keep_title: b
             listings.titles[row.title_start + at] = text[bounds[0] + at]
         state.titles_end += row.title_size
     if not keep_categories:
-        postings.remove(m, item)
         state.garbage += listings.memberships.itemsize * row.categories_size
         row.categories_start, row.categories_size = state.memberships_end, len(bounds) - 2
         for at in range(row.categories_size):
             listings.memberships[row.categories_start + at] = _category_row(m, text, bounds[at + 1], bounds[at + 2])
         state.memberships_end += row.categories_size
-        postings.add(m, item)
     row.listed, row.seen_at = 1, max(m.clock.state.present, m.clock.state.agreed)

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from stream_rec.catalogue.attributes import Attributes, Texts
 from stream_rec.catalogue.items import Items, Withdrawn
 from stream_rec.catalogue.listings import Categories, Listings
-from stream_rec.catalogue.postings import Postings
 from stream_rec.content.postings import TokenPostings
 from stream_rec.content.profile import Profile
 from stream_rec.content.tokens import Content, Tokens
@@ -16,6 +16,8 @@ from stream_rec.embeddings.losses import LOSSES
 from stream_rec.embeddings.samplers import SAMPLERS
 from stream_rec.embeddings.tokens import TokenVectors
 from stream_rec.embeddings.workers import Inboxes
+from stream_rec.filters.sieve import Sieve
+from stream_rec.filters.sketches import Sketches
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.outcomes import limits as outcomes
 from stream_rec.ranking.click_model import ClickModel, ClickScratch
@@ -23,14 +25,17 @@ from stream_rec.ranking.click_training import ClickTraining
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.ranking.usefulness import NeighbourUse
+from stream_rec.retrieval.codes import CodedQuery, ItemCodes
 from stream_rec.retrieval.moves import RowMoves
 from stream_rec.retrieval.query import QueryScratch
 from stream_rec.retrieval.sources.chances import Chances
 from stream_rec.retrieval.sources.content import Matches
 from stream_rec.retrieval.sources.neighbours import Neighbourhood
+from stream_rec.retrieval.sources.search import Batch
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals.activity import Activity
 from stream_rec.signals.click_rates import ClickRates
+from stream_rec.signals.coverage import Coverage
 from stream_rec.signals.covisits import Covisits
 from stream_rec.signals.crowds import Crowds
 from stream_rec.signals.hot import HotItems
@@ -73,20 +78,21 @@ COMPONENTS: Components = (
     *(KernelConfig, Capacity, RandomState, Clock),
     *(Users, Histories, Actions, Identity, Forgotten),
     *(Orders, Repurchases, Revisits),
-    *(Items, Withdrawn, Categories, Listings, Postings),
-    *(Crowds, Covisits, Clickers, Activity, Visits, Trend, RecentClicks, HotItems),
+    *(Items, Withdrawn, Categories, Listings, Texts, Attributes, Sketches),
+    *(Crowds, Covisits, Clickers, Activity, Visits, Trend, RecentClicks, HotItems, Coverage),
     *(Tokens, Content, TokenPostings),
     *(Embeddings, TokenVectors, Training),
     *dict.fromkeys([each for method in SAMPLERS for each in method.components]),
     *(each for method in LOSSES for each in method.components),
     *outcomes.COMPONENTS,
-    *(RowMoves, Reranker, NeighbourUse),
+    *(RowMoves, ItemCodes, Reranker, NeighbourUse),
     *(Impressions, ClickRates, ClickModel, ClickTraining),
 )
 """Their hooks are called in this order."""
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
 QUERY_SCRATCH += (Neighbourhood, Chances, NearOrders, RepurchaseScratch, RevisitScratch)
+QUERY_SCRATCH += (Sieve, CodedQuery, Batch)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

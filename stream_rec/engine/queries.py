@@ -9,6 +9,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_rec.catalogue.fields import AttributeInfo, ItemData, describe_attributes, item_data
 from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.catalogue.listings import MAX_CATEGORIES
 from stream_rec.engine.user_data import UserData, read_user
@@ -68,7 +69,7 @@ class Queries(ABC):
         query = _query(ranker, _checked_k(k), [item], filters)
         exclude = _exclude(filters, EXCLUDE_SEEN)
         query = query._replace(
-            exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item], scoring=SIMILAR
+            exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item], scoring=SIMILAR, item=item
         )
         if filters.get("long_tail") is None and _knows_item(ranker, item):
             query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
@@ -80,7 +81,7 @@ class Queries(ABC):
         """Lists what is ordered with an item or a cart, whose order does not matter. Views fill in for few orders."""
         ranker, items = self._ranker(), [items] if isinstance(items, str | int | np.integer) else items
         cart = sorted(set(map(text_of, _checked_list("items", items))))
-        query = _query(ranker, _checked_k(k), cart, options)
+        query = _query(ranker, _checked_k(k), cart, options)._replace(item=cart[0] if len(cart) == 1 else None)
         exclude = _exclude(options, EXCLUDE_NONE if ranker.settings.repeats else EXCLUDE_PURCHASED)
         return _ask(ranker, user, query._replace(exclude=exclude, deny=[*query.deny, *cart], scoring=BOUGHT_TOGETHER))
 
@@ -102,6 +103,11 @@ class Queries(ABC):
         """Lists what is trending: the same for everyone, less what `user` and `recent` have seen."""
         ranker = self._ranker()
         return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters)._replace(personal=False))
+
+    def newest(self, user: Id | None = None, k: int = 20, **options: Unpack[Options]) -> Answer:
+        """Lists the items that were first clicked or listed last, less what `user` has seen."""
+        ranker = self._ranker()
+        return _ask(ranker, user, _query(ranker, _checked_k(k), (), options)._replace(personal=False, newest=True))
 
     def rank(
         self,
@@ -155,6 +161,19 @@ class Queries(ABC):
             rows = ranker.item_rows(items).tolist()
             return [None if row == NONE else ranker.model.listings.title_of(row) for row in rows]
 
+    def item(self, item: Id) -> ItemData | None:
+        """Gives all that the catalogue says of an item, or None for an unknown one."""
+        ranker = self._ranker()
+        with ranker.reading:
+            row = int(ranker.item_rows([item])[0])
+            return None if row == NONE else item_data(ranker.model, row)
+
+    def attributes(self) -> list[AttributeInfo]:
+        """Lists the attributes, with their types and the values that were refused."""
+        ranker = self._ranker()
+        with ranker.reading:
+            return describe_attributes(ranker.model)
+
     def history(self, user: Id) -> list[str]:
         """Lists the distinct items that the user has clicked, the latest last."""
         ranker = self._ranker()
@@ -198,7 +217,7 @@ def _others_to_rank(ranker: Ranker, user: Id | None, query: Query, names: list[s
     withdrawn = (ranker.model.items.rows["status"][rows[rows != NONE]] != AVAILABLE).any()
     unavailable = [item for item, _ in _ask(ranker, user, query._replace(unavailable=True))] if withdrawn else []
     unknown: list[str] = []
-    if not len(query.categories):
+    if query.expression is None and not len(query.categories):
         denied = {*map(text_of, query.deny), *map(text_of, query.recent if query.exclude == EXCLUDE_SEEN else ())}
         for name in (names[at] for at in np.flatnonzero(rows == NONE) if names[at] not in denied):
             (unavailable if ranker.was_withdrawn(name) else unknown).append(name)
@@ -272,4 +291,6 @@ def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Qu
         _checked_list("deny", filters.get("deny", ())),
         _exclude(filters, exclude),
         settings.long_tail if long_tail is None else float(long_tail),
+        expression=filters.get("where"),
+        params=filters.get("params"),
     )

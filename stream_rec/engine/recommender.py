@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import ValidationError
 
-from stream_rec.catalogue.listings import needs_compaction
-from stream_rec.content import tokens
 from stream_rec.embeddings.workers import TrainingThreads
 from stream_rec.engine import ingest
 from stream_rec.engine.components import QUERY_SCRATCH, TRAINING_SCRATCH, build_model
 from stream_rec.engine.content import tokenise_stored_listings
-from stream_rec.engine.listing import PackedListings, apply_listings, listing_of, read_listings
+from stream_rec.engine.listing import CatalogueEvents, listing_of, read_listings
 from stream_rec.engine.maintenance import Maintenance
 from stream_rec.engine.queries import Queries
 from stream_rec.engine.state import ModelState
@@ -140,10 +138,10 @@ class Recommender(Queries):
         if not is_listing.any():
             self._apply_user_events(events, 0, len(batch))
             return
-        listings = PackedListings.of(kinds, read_listings(batch))
+        listings = CatalogueEvents(kinds, Ids(item_text, item_offsets), np.array(batch.times), read_listings(batch))
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(is_listing)) + 1).tolist(), len(batch)]):
             if is_listing[start]:
-                self._apply_listings(Ids(item_text, item_offsets), listings, start, stop)
+                listings.apply(self._model, self._lock, self._maintenance, start, stop)
             else:
                 self._apply_user_events(events, start, stop)
 
@@ -164,20 +162,9 @@ class Recommender(Queries):
                     elif types[start]:
                         m.orders.trim(m)
 
-    def _apply_listings(self, items: Ids, listings: PackedListings, start: int, stop: int) -> None:
-        m = self._model
-        while start < stop:
-            end = min(stop, start + CLICKS_AT_ONCE)
-            with self._lock:
-                if (start := apply_listings(m, items, listings, start, end)) < end:
-                    self._maintenance.run(changing=True)
-                    if needs_compaction(m):
-                        m.listings.compact(m)
-                    if tokens.needs_compaction(m):
-                        m.content.compact(m)
-
-    def _list_one(self, kind: Kind, item: Id, *listing: Listing) -> None:
-        self._apply_listings(usable_ids([item], "item"), PackedListings.of(np.array([kind]), listing), 0, 1)
+    def _list_one(self, kind: Kind, item: Id, timestamp: Timestamp, *listing: Listing) -> None:
+        changes = CatalogueEvents(np.array([kind]), usable_ids([item], "item"), np.array([time_of(timestamp)]), listing)
+        changes.apply(self._model, self._lock, self._maintenance, 0, 1)
 
     def forget(self, user: Id, timestamp: Timestamp = None) -> None:
         """Erases the user, and refuses their events dated up to `timestamp`: by default, the stream's latest."""
@@ -198,10 +185,11 @@ class Recommender(Queries):
         attributes: Mapping[str, Any] | None = None,
         description: str = "",
         vector: Iterable[float] = (),
+        timestamp: Timestamp = None,
     ) -> None:
-        """Replaces all that the catalogue says of the item."""
+        """Replaces all that the catalogue says of the item. A new one is first seen at `timestamp`, or the stream's."""
         listing = listing_of(title, categories, bool(available), attributes, False, description, vector)
-        self._list_one(Kind.DESCRIBE, item, listing)
+        self._list_one(Kind.DESCRIBE, item, timestamp, listing)
 
     def update(
         self,
@@ -213,14 +201,15 @@ class Recommender(Queries):
         attributes: Mapping[str, Any] | None = None,
         description: str | None = None,
         vector: Iterable[float] | None = None,
+        timestamp: Timestamp = None,
     ) -> None:
         """Changes only what is named. An attribute that is given as None is deleted."""
         listing = listing_of(title, categories, available, attributes, True, description, vector)
-        self._list_one(Kind.DESCRIBE, item, listing)
+        self._list_one(Kind.DESCRIBE, item, timestamp, listing)
 
     def remove(self, item: Id) -> None:
         """Keeps the item off every list, whatever clicks follow, until it is described again."""
-        self._list_one(Kind.REMOVE, item)
+        self._list_one(Kind.REMOVE, item, None)
 
     def stats(self) -> ModelStats:
         return read_stats(self._model)

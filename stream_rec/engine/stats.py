@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from stream_rec.catalogue.fields import refused_values
 from stream_rec.embeddings.batch import NEGATIVE_KINDS
 from stream_rec.store.component import ITEMS, USERS
 from stream_rec.store.model import Model
@@ -32,6 +33,10 @@ class ModelStats:
     forgotten: int
     refused: int
     """Clicks of forgotten users, which count among the events."""
+    refused_values: dict[str, int]
+    """Attributes' values that were of the wrong type or past a limit, by name. "" is for names that were refused."""
+    hidden_items: int
+    """Items that are kept off lists because the catalogue does not list them."""
     loss: float
     effective_sample_size: float
     gradient: dict[str, float]
@@ -62,6 +67,8 @@ def read_stats(m: Model) -> ModelStats:
         crowd_clicks=int(m.crowds.state["muted"]),
         forgotten=len(m.forgotten),
         refused=int(m.identity.state["refused"]),
+        refused_values=refused_values(m),
+        hidden_items=m.coverage.hidden(m),
         **{name: mean if training["steps"] else math.nan for name, mean in means.items()},
         gradient={kind: float(size) for kind, size in zip(NEGATIVE_KINDS, training["gradient"], strict=True) if size},
         memory_bytes=m.capacity.bytes_held(),

@@ -37,3 +37,17 @@ def read_counter(typing: Any, address: Any) -> Any:
         return builder.load(builder.inttoptr(values[0], values[0].type.as_pointer()))
 
     return types.int64(types.int64), emit
+
+
+@primitive
+def integers_at(typing: Any, address: Any, length: Any, example: Any) -> Any:
+    """Gives the array at an address, whose elements are of the example's type. Python must keep it alive."""
+    kind = types.Array(example, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array, width = context.make_array(kind)(context, builder), values[1].type(example.bitwidth // 8)
+        data = builder.inttoptr(values[0], array.data.type)
+        context.populate_array(array, data=data, shape=[values[1]], strides=[width], itemsize=width, meminfo=None)
+        return array._getvalue()
+
+    return kind(types.int64, types.int64, example), emit

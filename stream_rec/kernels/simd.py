@@ -102,6 +102,7 @@ _define([operator.sub, operator.isub], _arithmetic("fsub", "sub"))
 _define([operator.mul, operator.imul], _arithmetic("fmul", "mul"))
 _define([operator.truediv], _arithmetic("fdiv", "sdiv"))
 _define([operator.and_], _arithmetic("", "and_"))
+_define([operator.xor], _arithmetic("", "xor"))
 _define([operator.or_, operator.ior], _arithmetic("", "or_"))
 for _operation, _sign in ((operator.eq, "=="), (operator.lt, "<"), (operator.le, "<="), (operator.gt, ">")):
     _define([_operation], _comparison(_sign), compares=True)

@@ -60,6 +60,20 @@ def _bit_count(name: str, *extra: Any) -> Callable[..., Any]:
     return _unary(lambda _: types.int64, emit)
 
 
+def _emit_true_lanes(builder: Any, lanes: LanesType, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(lanes.width)), ir.IntType(64))
+
+
+def _of_integer(name: str, *extra: Any) -> Callable[..., Any]:
+    def typer(typing: Any, number: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return call_llvm(builder, f"{name}.i{number.bitwidth}", values[0].type, [values[0], *extra])
+
+        return number(number), emit
+
+    return primitive(typer)
+
+
 def _emit_running_total(builder: Any, lanes: LanesType, x: Any) -> Any:
     for shift in (1 << step for step in range((lanes.width - 1).bit_length())):
         picks = [lane - shift if lane >= shift else lanes.width for lane in range(lanes.width)]
@@ -80,6 +94,10 @@ lowest = _extreme("min")
 count_true = _bit_count("ctpop")
 first_true = _bit_count("cttz", ir.IntType(1)(0))
 """The width, if no lane is true."""
+true_lanes = _unary(lambda _: types.int64, _emit_true_lanes)
+"""An integer with a bit for each lane."""
+bits_in, lowest_bit = _of_integer("ctpop"), _of_integer("cttz", ir.IntType(1)(0))
+"""Of an integer: how many bits are set, and the place of the first."""
 running_total = _unary(_same, _emit_running_total)
 to_float = _unary(_floats, _emit_to_float)
 lane_numbers = _unary(_integers, lambda builder, lanes, x: _integers(lanes).llvm(list(range(lanes.width))))

@@ -36,6 +36,8 @@ class Answer(list[Recommendation]):
     """The name of the snapshot that answered; None for a live model."""
     unavailable: tuple[str, ...]
     """The items at its end that are sold out or removed. Only `rank` lists such items."""
+    hints: tuple[str, ...] = ()
+    """What may be wrong with the query, such as a category that no item is in."""
     variant: str | None = None
     """The variant of a placement that answered."""
     holdout = False

@@ -8,9 +8,9 @@ from stream_rec.kernels.simd_math import f32
 from stream_rec.ranking import click_model, features, gates, mixture, reranker
 from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
-from stream_rec.retrieval.query import EXCLUDED, passes
+from stream_rec.retrieval.query import EXCLUDED
 from stream_rec.retrieval.sources import covisits, gather_for_serving
-from stream_rec.retrieval.sources.search import ALLOWED_UNAVAILABLE, Search
+from stream_rec.retrieval.sources.search import Search, passes_search
 from stream_rec.store import ids, scratch
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -38,7 +38,7 @@ def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, mod
     click_model.adjust(m, s, user, history, model)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
-        if passes(m, row, search.categories, search.among != ALLOWED_UNAVAILABLE):
+        if passes_search(m, row, search):
             x, score = inputs[place * INPUTS :], s.rerank.scores[place]
             scratch.offer(s.top, search.k, row, score - f32(1 - search.popularity) * features.log_trend(x))
     return scratch.finish(s.top)
@@ -55,7 +55,7 @@ def answer(
     among: int,
     listed: Array,
     denied: Array,
-    categories: Array,
+    where: Array,
     exclude: int,
     scoring: int,
     popularity: float,
@@ -81,7 +81,7 @@ def answer(
         for item in denied:
             marks[item] = EXCLUDED
 
-        search = Search(among, listed[at % len(listed)], scores.shape[1], popularity, categories)
+        search = Search(among, listed[at % len(listed)], scores.shape[1], popularity, where)
         gather_for_serving(m, s, history, search)
         count = NONE if s.query.state.too_few else _choose(m, s, search, users[at], history, model)
         found[at, COUNT], found[at, PERSONAL], wanting = count, len(history) > 0, wanting + (count == NONE)

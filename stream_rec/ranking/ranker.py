@@ -1,13 +1,17 @@
 """The one ranker: every list that the product gives comes from `Ranker.answer`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from stream_rec.events.columns import Id, ids_from_list, ids_of
+from stream_rec.events.columns import Id, ids_from_list, ids_of, text_of
+from stream_rec.filters.binding import bind, in_categories
+from stream_rec.filters.matching import passing_share
+from stream_rec.filters.program import EVERYTHING, Filter
+from stream_rec.filters.sieve import sift
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.dispatch import Kernel
 from stream_rec.process.fair_lock import FairLock
@@ -15,8 +19,8 @@ from stream_rec.ranking import answering
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import COUNT, FIRST_ITEM
 from stream_rec.ranking.mixture import NEXT_CLICK
-from stream_rec.retrieval import vectors
-from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, FIRST_PROPOSED, MEMBERS, PROPOSED, SCAN
+from stream_rec.retrieval import newest, vectors
+from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, ESTIMATED, NEWEST, PROPOSED, SCAN, SIFTED
 from stream_rec.store import ids
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -34,11 +38,13 @@ STAGES = (20, 60, 200, 1000)
 """A longer list needs more candidates, which could take earlier places. So each of these lengths has a search of its
 own, which only adds to the list of the one before, and a list is the start of every longer one."""
 DEEPER = 8
-"""An index knows no filters. A user whose proposals are mostly filtered out is given this many times as many."""
-NARROW = 4096
-"""Items. Scoring every one of so few costs about as much as a search of the index."""
-_Lists = tuple[Array, Array, Array]
-"""The rows of a query's recent clicks, denied items and categories."""
+"""An index knows no filters. A user whose proposals are mostly seen or denied is given this many times as many."""
+WIDE = 0.2
+"""A filter that passes this share of the items is tried on the index's proposals first."""
+NARROW = 512
+"""Items. So few are scored exactly, with no estimate first."""
+_Lists = tuple[Array, Array]
+"""The rows of a query's recent clicks and denied items."""
 
 
 class Query(NamedTuple):
@@ -56,6 +62,14 @@ class Query(NamedTuple):
     offered: bool = False
     """The allowed items are a list that the caller is about to show."""
     scoring: int = NEXT_CLICK
+    newest: bool = False
+    """Order by when the items were first seen."""
+    expression: str | None = None
+    params: Mapping[str, Any] | None = None
+    item: Id | None = None
+    """The item asked about."""
+    where: Filter = EVERYTHING
+    """`Ranker.bound` adds the expression and the categories to it."""
 
 
 class Ranker:
@@ -95,10 +109,21 @@ class Ranker:
         self._idle_scratch.append(s)
         return result
 
+    def bound(self, query: Query) -> Query:
+        """Turns the query's expression and categories into its filter, which holds while `reading` is held."""
+        if query.expression is None and not len(query.categories):
+            return query
+        where = query.where
+        if query.expression is not None:
+            item = None if query.item is None else int(self.item_rows([query.item])[0])
+            where &= bind(self.model, query.expression, query.params, item)
+        if len(query.categories):
+            where &= in_categories(self.model, list(map(text_of, query.categories)))
+        return query._replace(where=where, expression=None, categories=())
+
     def answer(self, user_ids: Sequence[Id], query: Query) -> list[Answer]:
-        m = self.model
-        categories = _rows(answering.look_up_rows, m.categories, query.categories)
-        lists = self.item_rows(query.recent), self.item_rows(query.deny), categories
+        m, query = self.model, self.bound(query)
+        lists = self.item_rows(query.recent), self.item_rows(query.deny)
         found, scores = self.with_scratch(self._search_in_stages, self.user_rows(user_ids), query, lists)
         text = np.empty(answering.length_of_ids(m.items, found), np.uint8)
         answering.gather_ids(m.items, found, text)
@@ -107,6 +132,8 @@ class Ranker:
         for (count, personal), own_scores in zip(found[:, :FIRST_ITEM].tolist(), scores.tolist()):  # noqa: B905
             answer = Answer(map(Recommendation, islice(names, count), own_scores))
             answer.personal, answer.snapshot, answer.unavailable = bool(personal), self.name, ()
+            if query.where.hints:
+                answer.hints = query.where.hints
             answers.append(answer)
         return answers
 
@@ -125,10 +152,27 @@ class Ranker:
     def _search(
         self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
     ) -> tuple[Array, Array]:
-        recent, denied, categories = lists
+        if query.newest:
+            return self._search_newest(m, s, users, query, lists, k)
+        return self._search_best(m, s, users, query, lists, k, depth)
+
+    def _search_newest(
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int
+    ) -> tuple[Array, Array]:
+        found, scores = self._search_best(m, s, users, query, lists, max(k, len(query.allow or ())), 1)
+        for own, own_scores in zip(found, scores, strict=True):
+            rows = own[FIRST_ITEM:][: own[COUNT]]
+            rows[:], own_scores[: len(rows)] = newest.in_order(m, rows)
+        found[:, COUNT] = np.minimum(found[:, COUNT], k)
+        return found[:, : FIRST_ITEM + k].copy(), scores[:, :k].copy()
+
+    def _search_best(
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
+    ) -> tuple[Array, Array]:
+        recent, denied = lists
         among, listed = self._items_to_search(s, users, query, lists, k, depth)
         found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, categories, query.exclude, query.scoring, 1.0 - query.long_tail
+        filters = denied, query.where.program, query.exclude, query.scoring, 1.0 - query.long_tail
         if answering.answer(m, s, users, recent, query.personal, query.offered, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)
@@ -138,18 +182,35 @@ class Ranker:
         self, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
     ) -> tuple[int, Array]:
         """Gives the kind of search, and its rows."""
-        m, index, (recent, _, categories) = self.model, self.index, lists
+        m, index, where = self.model, self.index, query.where
         if query.allow is not None:
             return ALLOWED_UNAVAILABLE if query.unavailable else ALLOWED, self.item_rows(query.allow)[None]
-        narrow = len(categories) and (depth > DEEPER or m.postings.size_of(m, categories) <= depth * NARROW)
-        if narrow or index is None or index.exact or m.absolute:
-            self.scans += 0 if narrow else len(users)
-            return (MEMBERS, m.postings.items_in(m, categories)[None]) if len(categories) else (SCAN, _NO_LIST)
-        queries = vectors.query_vectors(m, s, users, recent, 1.0 - query.long_tail)[0]
+        if query.newest:
+            if len(where.program):
+                sift(m, s, where)
+            return NEWEST, newest.blocks_by_time(m)[None]
+        if index is None or index.exact or m.absolute:
+            if not len(where.program):
+                self.scans += len(users)
+                return SCAN, _NO_LIST
+            self.scans += len(users) * (sift(m, s, where) > NARROW)
+            return SIFTED, _NO_LIST
+        wanted = k + k // 2 + _PROPOSALS_MARGIN
+        if not len(where.program):
+            if depth > DEEPER:
+                return SCAN, _NO_LIST
+            wanted *= depth
+        elif depth == 1 and len(m.items) > NARROW and (share := passing_share(m, where.program)) >= WIDE:
+            wanted = int(wanted / share)
+        elif sift(m, s, where) <= NARROW:
+            return SIFTED, _NO_LIST
+        else:
+            m.codes.catch_up(m)
+            return ESTIMATED, _NO_LIST
+        queries = vectors.query_vectors(m, s, users, lists[0], 1.0 - query.long_tail)[0]
         if not query.personal:
             queries[:, :-1] = 0
-        labels = index.search(queries, depth * (k + k // 2 + _PROPOSALS_MARGIN))
-        return FIRST_PROPOSED if depth == 1 else PROPOSED, m.moves.rows_now(labels)
+        return PROPOSED, m.moves.rows_now(index.search(queries, wanted))
 
 
 def _rows(look_up: Kernel, table: Table, values: Sequence[Id]) -> Array:

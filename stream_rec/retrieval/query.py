@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from stream_rec.catalogue.items import AVAILABLE
-from stream_rec.catalogue.listings import categories_of
 from stream_rec.embeddings import encoder
 from stream_rec.embeddings.batch import EXAMPLE
+from stream_rec.filters.matching import matches
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, view
 from stream_rec.kernels.simd import LINE, Lanes, load_at, prefetch, store
+from stream_rec.signals.coverage import is_hidden
 from stream_rec.signals.trend import SCALES
 from stream_rec.store.component import NONE, VECTOR, Column, Component, transient
 from stream_rec.store.model import Model
@@ -117,14 +118,15 @@ def clear(s: Scratch, history: Array) -> None:
 
 
 @inline
-def passes(m: Model, row: int, categories: Array, available: bool) -> Any:
-    """Tells whether an item is in one of the categories, if any, and is as available as asked. It is the one filter."""
-    found = not len(categories)
-    if not found:  # before the status, which lies in the item's own record and so costs a fetch from memory
-        for category in categories_of(m.listings, row):
-            for wanted in categories:
-                found |= category == wanted
-    return found and (m.items.rows[row].status == AVAILABLE) == available
+def passes(m: Model, row: int, where: Array, available: bool) -> Any:
+    """Tells whether an item matches the filter's program, is not hidden as unlisted, and is as available as asked."""
+    return not is_hidden(m, row) and passes_if_named(m, row, where, available)
+
+
+@inline
+def passes_if_named(m: Model, row: int, where: Array, available: bool) -> Any:
+    """Is `passes` for an item that the caller has named, which need not be in the catalogue."""
+    return (m.items.rows[row].status == AVAILABLE) == available and (not len(where) or matches(m, where, row))
 
 
 @view

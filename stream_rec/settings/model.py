@@ -29,6 +29,11 @@ class ModelSettings(Section):
     threads: int = Field(1, ge=1, le=16, description="Cores that train. Above 1, weights differ from run to run.")
     repeats: bool = Field(False, description="Train on items that a user comes back to, and recommend them again.")
     long_tail: float = Field(0.0, ge=0, le=1, description="0 ranks by chance of a click; 1 gives popularity no say.")
+    unlisted: Literal["auto", "hide", "show"] = Field(
+        "auto",
+        description="Whether items that the catalogue does not list are recommended. `auto` hides them while it covers "
+        "nearly all recent clicks.",
+    )
     index: Literal["auto", "exact", "approximate"] = Field(
         "auto", description="How the embeddings are searched. `auto` chooses by the size of the catalogue."
     )

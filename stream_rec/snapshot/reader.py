@@ -95,7 +95,7 @@ class Snapshot(Queries):
         """Replaces the locks that other threads held at the fork, and the thread that followed."""
         self._refreshing, self._closed = threading.Lock(), threading.Event()
         self.turns().reset()
-        self._ranker().model.postings.reset_after_fork()
+        self._ranker().model.sketches.reset_after_fork()
         if self._store.remote and self._follow_seconds is not None:
             logger.error(
                 "this process stays on snapshot %s: %s cannot be followed after a fork, so open it after forking",

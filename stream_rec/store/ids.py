@@ -138,6 +138,16 @@ def look_up(table: Table, name: Text) -> Any:
 
 
 @inline
+def row_of_hash(table: Table, hashed: Any) -> Any:
+    """Gives the row of an id that is known to be there, from its hash."""
+    index = table.id_slots
+    at = slots.probe(index, hashed, slots.home(index, hashed))
+    while index[at] and hash_of_row(table, slots.row_in(index[at])) != hashed:
+        at = slots.probe(index, hashed, slots.following(index, at))
+    return slots.row_in(index[at])
+
+
+@inline
 def look_up_many(table: Table, texts: Texts, first: int, count: int, hashes: Array, rows: Array, wanted: Array) -> None:
     """Finds `count` ids, and starts fetching their elements of `wanted`.
 

@@ -103,7 +103,7 @@ def test_a_narrow_filter_still_gives_k_items(large):
     assert large.recommend(7, categories=["unknown"]) == large.recommend(7, allow=[]) == []
 
 
-@pytest.mark.parametrize("narrow", [4096, 100, 0], ids=["at once", "after one search", "after two"])
+@pytest.mark.parametrize("narrow", [4096, 0], ids=["exactly", "by estimates"])
 def test_a_category_that_the_index_would_miss_gives_the_best_of_its_items(narrow, monkeypatch):
     """While listings change. An allow list of the same items is the exact oracle."""
     monkeypatch.setattr("stream_rec.ranking.ranker.NARROW", narrow)

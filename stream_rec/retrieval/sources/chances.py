@@ -45,7 +45,7 @@ def _enter_likeliest(m: Model, s: Scratch, history: Array, search: Search) -> No
     """Enters the likeliest that pass, and some anchors: likely next clicks that do not depend on the filter."""
     if search.among < ALLOWED:
         for entry in s.chances.entries[: s.chances.state.count]:
-            if place_of(s, entry.key) >= -1 and passes(m, entry.key, search.categories, True):
+            if place_of(s, entry.key) >= -1 and passes(m, entry.key, search.where, True):
                 scratch.offer(s.top, 2 * search.k + _SHORTLIST_MARGIN, entry.key, entry.sum)
         for at in range(scratch.finish(s.top)):
             enter(m, s, s.top.items[at])

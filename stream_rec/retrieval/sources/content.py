@@ -78,7 +78,7 @@ def _match(m: Model, s: Scratch, tokens: int, kind: int) -> int:
 def _is_allowed(m: Model, item: int, search: Search | None) -> Any:
     if search is None:
         return m.items.rows[item].status == AVAILABLE
-    return passes(m, item, search.categories, True)
+    return passes(m, item, search.where, True)
 
 
 @routine

@@ -2,35 +2,61 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from stream_rec.catalogue.items import AVAILABLE
+from stream_rec.filters.matching import prefetch_values
+from stream_rec.filters.sieve import found_rows
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import LINE, load, prefetch, store
-from stream_rec.kernels.simd_math import count_true, dot, lane_numbers, log
-from stream_rec.retrieval.query import OFFERED, enter, passes
+from stream_rec.kernels.simd_math import count_true, dot, f32, lane_numbers, log
+from stream_rec.retrieval import codes
+from stream_rec.retrieval.newest import find_newest
+from stream_rec.retrieval.query import OFFERED, enter, passes, passes_if_named
 from stream_rec.retrieval.sources.source import CandidateSource
 from stream_rec.signals import hot
+from stream_rec.signals.coverage import is_hidden
 from stream_rec.signals.trend import trend_of
 from stream_rec.store import scratch
-from stream_rec.store.component import NONE
+from stream_rec.store.component import NONE, Component, transient
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import MAX_CANDIDATES, Scratch
 
-SCAN, MEMBERS, FIRST_PROPOSED, PROPOSED, ALLOWED, ALLOWED_UNAVAILABLE = range(6)
-"""What is searched: the whole catalogue, the categories' items, an index's first or last proposals, or the caller's
-list, beside which no other item may be listed: its available items, or its others."""
-_ROWS_AHEAD = 8
+SCAN, SIFTED, ESTIMATED, PROPOSED, NEWEST, ALLOWED, ALLOWED_UNAVAILABLE = range(7)
+"""What is searched: the whole catalogue; the items in `s.sieve`, all of them or the best by their codes; an index's
+proposals; the newest; or the caller's list: its available items, or its others. Beside the last three, no other item
+may be listed."""
+_ROWS_AHEAD, _CODES_AHEAD, _CHECKED_AT_ONCE = 8, 32, 32
 _SHORTLIST_MARGIN = 18
+_ESTIMATES_KEPT = 3
+"""For each place in the shortlist, at first."""
+
+
+class Batch(Component):
+    """Items on their way from the sieve to being scored."""
+
+    name = "batch_of_items"
+    rows: Array = transient("i4", MAX_CANDIDATES)
+    changed: Array = transient("i4", MAX_CANDIDATES // 4)
 
 
 class Search(NamedTuple):
     among: int
     rows: Array
-    """The items to search, unless it is a SCAN."""
+    """The proposals, the blocks of items by time, or the caller's list."""
     k: int
     popularity: float
     """The weight of ln trend."""
-    categories: Array
+    where: Array
+    """The filter's program."""
+
+
+@inline
+def passes_search(m: Model, row: int, search: Search) -> Any:
+    if search.among < ALLOWED:
+        return passes(m, row, search.where, True)
+    return passes_if_named(m, row, search.where, search.among == ALLOWED)
 
 
 @routine
@@ -55,26 +81,77 @@ def _consider(m: Model, s: Scratch, row: int, limit: int, popularity: float) -> 
         _flush(s, limit, popularity)
 
 
-@inline
-def _consider_if_shown(m: Model, s: Scratch, row: int, limit: int, popularity: float) -> None:
-    if not s.marks.of[row] and m.items.rows[row].status == AVAILABLE:
-        _consider(m, s, row, limit, popularity)
-
-
 @routine
 def _search_catalogue(m: Model, s: Scratch, limit: int, popularity: float) -> None:
     for row in range(m.items.state.count):
         prefetch(m.items.rows, row + _ROWS_AHEAD)
-        _consider_if_shown(m, s, row, limit, popularity)
+        if not s.marks.of[row] and m.items.rows[row].status == AVAILABLE and not is_hidden(m, row):
+            _consider(m, s, row, limit, popularity)
 
 
 @routine
-def _search_members(m: Model, s: Scratch, limit: int, popularity: float, members: Array) -> None:
-    """Searches some categories' items, which come in order and may repeat."""
-    for at in range(len(members)):
-        prefetch(m.items.rows, members[min(at + _ROWS_AHEAD, len(members) - 1)])
-        if not at or members[at] != members[at - 1]:
-            _consider_if_shown(m, s, members[at], limit, popularity)
+def _search_rows(m: Model, s: Scratch, limit: int, search: Search, rows: Array) -> int:
+    """Scores those of the items that pass, and counts them."""
+    passing = 0
+    for first in range(0, len(rows), _CHECKED_AT_ONCE):
+        part = rows[first : first + _CHECKED_AT_ONCE]
+        for row in part:
+            prefetch(s.marks.of, row)
+            prefetch(m.items.rows, row)
+        prefetch_values(m, part)
+        for row in part:
+            if not s.marks.of[row] and passes(m, row, search.where, True):
+                _consider(m, s, row, limit, search.popularity)
+                passing += 1
+    return passing
+
+
+@routine
+def _search_sifted(m: Model, s: Scratch, limit: int, search: Search) -> None:
+    word, rows = 0, s.batch_of_items.rows
+    while word < s.sieve.state.words:
+        count, word = found_rows(s.sieve, word, rows)
+        _search_rows(m, s, limit, search, rows[:count])
+
+
+@routine
+def _estimate(m: Model, s: Scratch, kept: int, popularity: Any) -> int:
+    """Leaves the sifted items with the best estimates in `s.top`. Sets aside those clicked since, and counts them."""
+    word, changed, batch, query = 0, 0, s.batch_of_items, s.coded_query.state
+    rows, all_codes, least = batch.rows, m.codes.rows, f32(-np.inf)
+    codes.set_query(s, s.query.state.context)
+    while word < s.sieve.state.words:
+        count, word = found_rows(s.sieve, word, rows[: len(rows) - _CODES_AHEAD])
+        for at in range(count):
+            prefetch(all_codes, rows[at + _CODES_AHEAD])
+            score = codes.estimate(query, all_codes[rows[at]], popularity)
+            if score > least:
+                if score >= codes.CHANGED / 2:
+                    batch.changed[changed % len(batch.changed)], changed = rows[at], changed + 1
+                else:
+                    scratch.offer(s.top, kept, rows[at], score)
+                    least = s.top.scores[0] if s.top.state.count == kept else least
+    return changed
+
+
+@routine
+def _search_estimated(m: Model, s: Scratch, limit: int, search: Search) -> None:
+    """Scores the sifted items with the best estimates: more of them, and at last all, while too few pass."""
+    kept, batch = _ESTIMATES_KEPT * limit, s.batch_of_items
+    while kept <= min(MAX_CANDIDATES, s.sieve.state.count // 2):
+        changed = _estimate(m, s, kept, f32(search.popularity))
+        count, s.top.state.count = s.top.state.count, 0
+        if changed > len(batch.changed):
+            break
+        for at in range(count):
+            batch.rows[at] = s.top.items[at]
+        passing = _search_rows(m, s, limit, search, batch.rows[:count])
+        if count < kept or passing >= limit + limit // 4:
+            _search_rows(m, s, limit, search, batch.changed[:changed])
+            return
+        s.top.state.count = s.query.state.waiting = 0
+        kept = kept * _ESTIMATES_KEPT * limit // (passing + 1)
+    _search_sifted(m, s, limit, search)
 
 
 @inline
@@ -91,7 +168,7 @@ def _search_proposals(m: Model, s: Scratch, limit: int, search: Search) -> None:
     count, marks = len(search.rows) + hot.JUST_LISTED + hot.contenders(m), s.marks.of
     for index in range(count - 1, -1, -1):
         row = _proposal(m, search.rows, index)
-        if row != NONE and not marks[row] and passes(m, row, search.categories, True):
+        if row != NONE and not marks[row] and passes(m, row, search.where, True):
             marks[row] = OFFERED
             _consider(m, s, row, limit, search.popularity)
     for index in range(count):
@@ -103,9 +180,11 @@ def _search_proposals(m: Model, s: Scratch, limit: int, search: Search) -> None:
 def _count_passing(m: Model, s: Scratch, search: Search) -> int:
     for row in search.rows:
         prefetch(m.items.rows, row)
+    if len(search.where):
+        prefetch_values(m, search.rows)
     count = 0
     for row in search.rows:
-        count += 0 <= row < m.items.state.count and not s.marks.of[row] and passes(m, row, search.categories, True)
+        count += 0 <= row < m.items.state.count and not s.marks.of[row] and passes(m, row, search.where, True)
     return count
 
 
@@ -120,19 +199,16 @@ def _shortlist(m: Model, s: Scratch, search: Search) -> int:
     """Leaves the best items in `s.top` and counts them. Gives NONE if too few pass, and a deeper search may help."""
     among, k, popularity = search.among, search.k, search.popularity
     limit = k + k // 2 + _SHORTLIST_MARGIN
-    if among == FIRST_PROPOSED and _count_passing(m, s, search) < k:
-        return NONE
-    if among == MEMBERS:
-        _search_members(m, s, limit, popularity, search.rows)
-        return _finish(s, limit, popularity)
-    if among != SCAN:
+    if among == PROPOSED:
+        if _count_passing(m, s, search) < k:
+            return NONE
         _search_proposals(m, s, limit, search)
-        found = _finish(s, limit, popularity)
-        if found >= k:
-            return found
-    if len(search.categories):
-        return NONE
-    _search_catalogue(m, s, limit, popularity)
+    elif among == ESTIMATED:
+        _search_estimated(m, s, limit, search)
+    elif among == SIFTED:
+        _search_sifted(m, s, limit, search)
+    else:
+        _search_catalogue(m, s, limit, popularity)
     return _finish(s, limit, popularity)
 
 
@@ -143,6 +219,10 @@ def _propose(m: Model, s: Scratch, history: Array, search: Search) -> None:
         for item in search.rows:
             if item != NONE:
                 enter(m, s, item)
+        state.too_few, state.eligible = False, state.count
+    elif search.among == NEWEST:
+        for at in range(find_newest(m, s, search.rows, search.where, search.k)):
+            enter(m, s, s.top.items[at])
         state.too_few, state.eligible = False, state.count
     else:
         found = _shortlist(m, s, search)

@@ -1,0 +1,84 @@
+"""Decides whether items that the catalogue does not list, such as a postage fee, are kept off lists.
+
+They are while the catalogue covers nearly all of the last 1,024 clicks. One item counts for 1% of those at most, and
+the heaviest unlisted one not at all, so that a fee on every order does not make a whole catalogue look partial.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from stream_rec.kernels.bundle import Array, Record
+from stream_rec.kernels.jit import inline, routine
+from stream_rec.settings.model import ModelSettings
+from stream_rec.signals import Click
+from stream_rec.signals.recent import SHORT_WINDOW, clicked_before
+from stream_rec.store.component import ITEMS, NONE, Component, scalars, transient
+from stream_rec.store.model import Model
+from stream_rec.store.scratch import Scratch
+
+COVERED, STILL_COVERED = 0.03, 0.06
+"""The largest shares of unlisted items at which hiding starts, and goes on."""
+_LARGEST_SHARE, _LARGEST_WITH_HEAVIEST = 0.01, 0.25
+_JUDGE_EVERY = 512
+
+
+class Coverage(Component):
+    name = "coverage"
+    state: Record = scalars(covered="?")
+    derived: Record = transient({"listed": "i8", "hide": "?", "show": "?"}, None)
+    """The number of listed items, and the `unlisted` setting."""
+
+    def prepare(self, m: Model, settings: ModelSettings) -> None:
+        self.derived["hide"], self.derived["show"] = settings.unlisted == "hide", settings.unlisted == "show"
+        self.derived["listed"] = np.count_nonzero(m.listings.rows["listed"][: len(m.items)])
+
+    def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
+        if table == ITEMS:
+            self.prepare(m, m.settings)
+
+    @staticmethod
+    @inline
+    def on_click(m: Model, s: Scratch, click: Click) -> None:
+        clicks = m.recent.state.count
+        if m.coverage.derived.listed and (clicks % _JUDGE_EVERY == 0 or clicks < _JUDGE_EVERY):
+            _judge(m)
+
+    def hidden(self, m: Model) -> int:
+        """Counts the items that are kept off lists for being unlisted."""
+        derived = self.derived
+        hiding = derived["hide"] or (self.state["covered"] and not derived["show"])
+        return len(m.items) - int(derived["listed"]) if hiding and derived["listed"] else 0
+
+
+@routine
+def _judge(m: Model) -> None:
+    state, clicks = m.coverage.state, min(SHORT_WINDOW, m.recent.state.count)
+    if m.coverage.derived.listed == m.items.state.count:
+        state.covered = True
+        return
+    most, whole, unlisted, heaviest = max(1.0, clicks * _LARGEST_SHARE), 0.0, 0.0, 0.0
+    for back in range(clicks):
+        row = clicked_before(m.recent, back + 1)
+        if row != NONE:
+            times = max(1, m.items.rows[row].in_short_window)
+            weight = min(1.0, most / times)
+            whole += weight
+            if not m.listings.rows[row].listed:
+                unlisted, heaviest = unlisted + weight, max(heaviest, weight * times)
+    share = STILL_COVERED if state.covered else COVERED
+    state.covered = unlisted - heaviest <= share * whole and unlisted <= _LARGEST_WITH_HEAVIEST * whole
+
+
+@inline
+def note_first_listing(m: Model, row: int) -> None:
+    m.coverage.derived.listed += 1
+    if m.items.rows[row].in_short_window:
+        _judge(m)
+
+
+@inline
+def is_hidden(m: Model, row: int) -> Any:
+    derived = m.coverage.derived
+    hiding = derived.hide or (m.coverage.state.covered and not derived.show)
+    return hiding and 0 < derived.listed < m.items.state.count and not m.listings.rows[row].listed
