@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from stream_rec.engine import maintenance
 from stream_rec.events import Kind
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
@@ -89,6 +88,9 @@ def apply_shown(m: Model, s: Scratch, texts: Any, columns: Any, first: int, stop
     ids.look_up_many(m.items, items, first, count, found.item_hashes, found.item_rows, m.click_rates.rows)
 
     dated = clock.is_dated(m, time)
+    if reported:
+        when = time if dated else m.clock.state.now
+        count = crediting.count_impressions(m, owner_hash, when, request, found.item_hashes, (places, first, count))
     if dated and time > user.latest_time:
         note_time(m, user, time, clock.bound_by_broker(received[first]))
     # A page may report its list only after the click on it.
@@ -104,9 +106,4 @@ def apply_shown(m: Model, s: Scratch, texts: Any, columns: Any, first: int, stop
             if place <= SLOTS:
                 _learn_impression(m, log, item, place, trust, item == clicked, now)
         m.impressions.state.total += 1
-        if reported:
-            when = time if dated else m.clock.state.now
-            crediting.count_impression(m, owner_hash, found.item_hashes[at], when, place == 1, request)
-            if maintenance.is_due(m):
-                return at + 1
     return count

@@ -25,7 +25,8 @@ CLICK_WINDOW, PURCHASE_WINDOW = 30 * 60_000, DAY
 """How long after an impression an event with no request id is credited to it."""
 IMPRESSIONS_SEARCHED, EVENTS_SEARCHED = 1024, 128
 """Of one user's, so that a robot costs no more."""
-_MOST_REVENUE, _MOST_COUNT = 1e12, 2**30
+_MOST_REVENUE, _MOST_COUNT = 1e12, 2**26
+"""Of one purchase, and of one user's impressions, whose square must be exact as a float."""
 
 
 @inline
@@ -144,39 +145,60 @@ def _note_growth(m: Model) -> None:
     m.arms.state.maintenance_due |= is_full
 
 
-@routine
-def count_impression(m: Model, user: Any, item: Any, time: int, begins_list: bool, request: Text) -> None:
-    arms, label = m.arms, label_of(request)
-    arm = find_arm(arms, label)
-    if arm == NONE:
-        arm = add_arm(arms, label, time)
-    if arm == NONE:
-        arms.state.unreadable += begins_list
-        return
-    run = arms.runs[arms.run_of[arm]]
-    if run.closed:
-        return
-    if time > run.until and (not is_ahead_of_machine(m, time) or time <= m.clock.state.now + DAY or not run.until):
-        run.until = time  # a stray date would keep the run from ever ending
-    arms.state.active_until = max(arms.state.active_until, run.until + FOLLOW_UP)
-    participant = m.participants.entries[_enrol(m, user, run.serial, arm, time)]
-    if participant.impressions < _MOST_COUNT:
-        tally_lists(arms, participant, -1)
-        participant.lists += begins_list
-        participant.impressions += 1
-        tally_lists(arms, participant, 1)
-
-    heads = m.log_heads.entries[add(m.log_heads, user, time)]
-    heads.impression = logs.append(m.impression_log, heads.impression, time, _short(item), _short(hash_of(*request)))
+@inline
+def _log_impression(m: Model, user: Any, heads: Record, run: int, time: int, item: Any, request: Any) -> None:
+    """Adds it to the log, and credits to it the events that arrived before it."""
+    heads.impression = logs.append(m.impression_log, heads.impression, time, item, request)
     impression, number = logs.entry(m.impression_log, heads.impression), heads.event
-    impression.run = run.serial
+    impression.run = run
     for _ in range(EVENTS_SEARCHED):
         if not logs.reaches(m.event_log, number, time):
             break
         event, number = logs.entry(m.event_log, number), logs.before(m.event_log, number)
         if _may_explain(impression, event):
             _offer(m, user, event, heads.impression)
+
+
+@inline
+def _lists_begun(places: Array, first: int, count: int) -> int:
+    lists = 0
+    for row in range(first, first + count):
+        lists += places[row] == 1
+    return lists
+
+
+@routine
+def count_impressions(m: Model, user: Any, time: int, request: Text, items: Array, rows: tuple[Array, int, int]) -> int:
+    """Counts impressions with one user, time and request id. `rows` has the column of places, the first and the number.
+
+    Gives the number counted, which is 1 if the first has made maintenance due.
+    """
+    arms, label, (places, first, count) = m.arms, label_of(request), rows
+    arm = find_arm(arms, label)
+    if arm == NONE:
+        arm = add_arm(arms, label, time)
+    if arm == NONE:
+        arms.state.unreadable += _lists_begun(places, first, count)
+        return count
+    run = arms.runs[arms.run_of[arm]]
+    if run.closed:
+        return 1 if arms.state.maintenance_due else count
+    if time > run.until and (not is_ahead_of_machine(m, time) or time <= m.clock.state.now + DAY or not run.until):
+        run.until = time  # a stray date would keep the run from ever ending
+    arms.state.active_until = max(arms.state.active_until, run.until + FOLLOW_UP)
+    participant = m.participants.entries[_enrol(m, user, run.serial, arm, time)]
+    heads = m.log_heads.entries[add(m.log_heads, user, time)]
     _note_growth(m)
+    count = 1 if arms.state.maintenance_due else count
+
+    tally_lists(arms, participant, -1)
+    participant.lists = min(_MOST_COUNT, participant.lists + _lists_begun(places, first, count))
+    participant.impressions = min(_MOST_COUNT, participant.impressions + count)
+    tally_lists(arms, participant, 1)
+    request_hash = _short(hash_of(*request))
+    for at in range(count):
+        _log_impression(m, user, heads, run.serial, time, _short(items[at]), request_hash)
+    return count
 
 
 @inline
