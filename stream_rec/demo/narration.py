@@ -6,11 +6,15 @@ from urllib.parse import urlencode
 
 from click import echo
 
+from stream_rec.demo.storefront import HOME
 from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.live import K, LiveSummary
+from stream_rec.experiments.schema import Report
+from stream_rec.experiments.text import lines_of
 from stream_rec.http import HttpServer
 from stream_rec.process.logs import printable
 from stream_rec.ranking.answer import Answer
+from stream_rec.settings.http import HttpSettings
 
 _BAR_WIDTH = 40
 _SHOWN = 5
@@ -44,12 +48,32 @@ def show_recommendations(model: Recommender, users: Iterable[str]) -> str:
     return user
 
 
-def invite(servers: HttpServer, state: Path, user: str, seconds: float | None) -> None:
+def show_report(report: Report) -> None:
+    if any(placement.experiment for placement in report.placements):
+        echo("\nMeanwhile the simulated visitors took part in an experiment:\n")
+        echo("\n".join(lines_of(report)))
+
+
+def invite(servers: HttpServer, user: str, seconds: float | None, has_home: bool) -> None:
     echo(f"\nStill running, until {'Ctrl-C' if seconds is None else f'{seconds:g} s are up'}. Try:\n")
     echo(f"  http://{servers.address}/")
-    echo(f"  curl 'http://{servers.address}/v1/recommend?{urlencode({'user': user, 'k': _SHOWN})}'")
+    for path in ("recommend", *[f"placements/{HOME}"] * has_home):
+        echo(f"  curl 'http://{servers.address}/v1/{path}?{urlencode({'user': user, 'k': _SHOWN})}'")
     echo(f"  curl http://{servers.metrics_address}/metrics")
-    echo(f"\nSnapshots are in {state} until then, for `stream-rec inspect` and `Snapshot.open`.")
+
+
+def explain_tokens(http: HttpSettings, own_token: str | None) -> None:
+    """Prints no token but the demo's own."""
+    if http.auth and (http.token or http.token_file):
+        echo("\nA token is set. When the browser asks you to sign in, give any name, and the token as the password.")
+        echo("For curl, add: -H 'Authorization: Bearer YOUR_TOKEN'")
+    if http.personal_token or http.personal_token_file:
+        token = own_token or "your http.personal_token"
+        echo(f'\nTo see a user\'s events on the page, enter under "Token for personal data": {token}')
+
+
+def point_to_snapshots(state: Path) -> None:
+    echo(f"\nSnapshots are in {state} until the end, for `stream-rec inspect`, `report` and `Snapshot.open`.")
 
 
 def _show_answer(heading: str, answer: Answer) -> None:

@@ -6,17 +6,23 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from pydantic import SecretStr
+
 from stream_rec.demo import narration
-from stream_rec.demo.broker import READING, EmbeddedBroker
+from stream_rec.demo.broker import EmbeddedBroker
+from stream_rec.demo.storefront import HOME, PLACEMENTS
 from stream_rec.demo.traffic import Traffic
 from stream_rec.events import EventBatch, Kind
 from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.settings.http import split_address
 from stream_rec.settings.root import Settings
+from stream_rec.settings.source import SourceSettings
 
 _FIRST_RATE, _TOP_RATE, _DOUBLING_SECONDS = 1000, 1_000_000, 1.5
 _RESTING_RATE = 200
 _SNAPSHOT_SECONDS = 5
+_PERSONAL_TOKEN = "demo"
+"""The simulated users are nobody's personal data."""
 _SCORING_SHARE = 0.25
 """Far more than a real sidecar's, so that the figures keep up with a model that improves by the second."""
 
@@ -25,9 +31,10 @@ class Demo(Sidecar):
     def __init__(self, traffic: Traffic, state: Path, settings: Settings, seconds: float | None) -> None:
         """`seconds` are counted from the first click learnt, so compiling does not use them up."""
         self._broker = EmbeddedBroker()
-        super().__init__(self._broker.url, state, _for_demo(settings))
+        super().__init__(self._broker.url, state, _for_demo(_for_shop(settings) if traffic.site else settings))
+        self._own_token = self.settings.http.personal_token is not settings.http.personal_token
         self._traffic, self._seconds = traffic, seconds
-        self._deadline = math.inf
+        self._deadline, self._is_learning = math.inf, False
         self._latest_users: list[str] = []
 
     def run(self) -> None:
@@ -44,13 +51,16 @@ class Demo(Sidecar):
         self._warm_up()
         if self._is_over():
             return
-        self._deadline = time.monotonic() + (self._seconds or math.inf)
+        self._deadline, self._is_learning = time.monotonic() + (self._seconds or math.inf), True
         narration.announce_quality(self.servers)
         self._teach()
         if self._latest_users and not self.workers.stopping.is_set():
             user = narration.show_recommendations(self.model, self._latest_users)
+            narration.show_report(self.model.report(HOME, days=1))
             if not self._is_over():
-                narration.invite(self.servers, self._path, user, self._seconds)
+                narration.invite(self.servers, user, self._seconds, HOME in self.placements.settings)
+                narration.explain_tokens(self.settings.http, _PERSONAL_TOKEN if self._own_token else None)
+                narration.point_to_snapshots(self._path)
         for piece in self._traffic.afterwards:
             if not self._produce(piece, time.monotonic() + len(piece) / _RESTING_RATE):
                 break
@@ -82,6 +92,8 @@ class Demo(Sidecar):
         self._broker.produce(piece)
         if piece.kinds[-1] == Kind.CLICK:
             self._latest_users = piece.users.filter(piece.kinds == Kind.CLICK).to_pylist()
+            if self._traffic.site and self._is_learning:
+                self._broker.produce(self._traffic.site.show_lists(piece, self.model, self.placements))
         return True
 
     def _all_is_learnt(self) -> bool:
@@ -100,6 +112,16 @@ class Demo(Sidecar):
         return self.workers.stopping.is_set() or time.monotonic() >= self._deadline
 
 
+def _for_shop(settings: Settings) -> Settings:
+    """The shop's own placements and token for personal data, unless the settings have any."""
+    if not (settings.http.personal_token or settings.http.personal_token_file):
+        http = settings.http.model_copy(update={"personal_token": SecretStr(_PERSONAL_TOKEN)})
+        settings = settings.model_copy(update={"http": http})
+    if settings.placements:
+        return settings
+    return Settings.model_validate(dict(settings) | {"placements": PLACEMENTS})  # with no file to be reloaded from
+
+
 def _for_demo(settings: Settings) -> Settings:
     """Frequent snapshots, and a free port for a usual one that is taken. A demo never publishes over a real model."""
     http, snapshot = settings.http, settings.snapshot
@@ -107,7 +129,7 @@ def _for_demo(settings: Settings) -> Settings:
     http = http.model_copy(update={key: "127.0.0.1:0" for key in unchosen if _is_taken(getattr(http, key))})
     every = snapshot.every if "every" in snapshot.model_fields_set else _SNAPSHOT_SECONDS
     snapshot = snapshot.model_copy(update={"every": every, "publish": None})
-    return settings.model_copy(update={"source": READING, "http": http, "snapshot": snapshot})
+    return settings.model_copy(update={"source": SourceSettings(), "http": http, "snapshot": snapshot})
 
 
 def _is_taken(address: str) -> bool:

@@ -1,16 +1,14 @@
 """What the demo produces: a simulated shop's clicks, or a file's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, count
+from dataclasses import dataclass
+from itertools import chain, count, islice
 from typing import Self
 
-import numpy as np
-
+from stream_rec.demo.storefront import Storefront
 from stream_rec.evaluation.reading import events_of
-from stream_rec.events import NO_TIME, EventBatch
+from stream_rec.events import EventBatch
 from stream_rec.settings.source import SourceSettings
-from stream_rec.simulator import Shop
 
 _ROWS_A_PIECE = 200
 _SHOP_WARM_UP = 200_000
@@ -24,17 +22,15 @@ class Traffic:
     warm_up: Iterator[EventBatch]
     """Learnt at a rising pace before recommendations are shown."""
     afterwards: Iterator[EventBatch]
+    site: Storefront | None = None
+    """Shows lists to the simulated shop's visitors. A file's users cannot react."""
 
     @classmethod
     def of_shop(cls, seed: int) -> Self:
-        shop = Shop(seed)
-
-        def clicks(_: int) -> EventBatch:
-            # They happen now, so Kafka's timestamp is their time.
-            return replace(shop.clicks(_ROWS_A_PIECE), times=np.full(_ROWS_A_PIECE, NO_TIME))
-
-        warm_up = chain(_pieces(shop.catalogue()), map(clicks, range(_SHOP_WARM_UP // _ROWS_A_PIECE)))
-        return cls("a simulated shop", warm_up, map(clicks, count()))
+        site = Storefront(seed, _SHOP_WARM_UP)
+        pieces = (site.browse(_ROWS_A_PIECE) for _ in count())
+        warm_up = chain(_pieces(site.shop.catalogue()), islice(pieces, _SHOP_WARM_UP // _ROWS_A_PIECE))
+        return cls("a simulated shop", warm_up, pieces, site)
 
     @classmethod
     def of_file(cls, path: str, settings: SourceSettings) -> Self:

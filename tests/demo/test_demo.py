@@ -45,6 +45,13 @@ def test_the_shop_demo_climbs_past_trending_and_serves_until_ctrl_c(start_demo):
     assert float(rows[-1][2]) > max(float(rows[-1][1]), float(rows[0][2])) + 10
     assert re.search(r"Recommended for user-\d+:\n(  [a-z-]+\d+\n){5}", printed)
     assert len(httpx.get(re.search(r"curl '(.*)'", printed)[1], trust_env=False).json()["items"]) == 5
+    assert re.search(r"home \(.*\): winner, personal", printed) and '"Token for personal data": demo' in printed
+    with httpx.Client(base_url=re.search(r"http://\S+", printed)[0], trust_env=False) as client:
+        (home,) = client.get("/v1/report?placement=home").json()["placements"]
+        assert all(len(variant["days"]) >= 7 and variant["revenue"] for variant in home["variants"])
+        item = client.get("/v1/trending").json()["items"][0]["item"]
+        for name in client.get("/v1/placements").json()["placements"]:
+            assert client.get(f"/v1/placements/{name}", params={"user": "user-1", "item": item}).json()["items"]
     state = Path(re.search(r"Snapshots are in (\S+)", printed)[1])
     snapshot = Snapshot.open(state)
     assert snapshot.titles([snapshot.trending(1, categories=["kitchen"])[0].item])[0]
@@ -57,7 +64,15 @@ def test_the_shop_demo_climbs_past_trending_and_serves_until_ctrl_c(start_demo):
 def test_a_file_far_larger_than_the_embedded_cluster_keeps_is_learnt_whole(start_demo, tmp_path):
     rows = [f"{'u' * 1000},{number % 500:01000}" for number in range(8000)]
     (tmp_path / "clicks.csv").write_text("\n".join(["who,what", *rows]))
-    _, printed = start_demo("clicks.csv", "--set", "source.mapping.user=who", "--set", "source.mapping.item=what")
+    _, printed = start_demo(
+        "clicks.csv",
+        "--set",
+        "source.mapping.user=who",
+        "--set",
+        "source.mapping.item=what",
+        "--set=http.token=a-secret",
+    )
+    assert "the token as the password" in printed and "a-secret" not in printed
     assert QUALITY_ROW.findall(printed)[-1][0] == "8,000"
 
 

@@ -16,6 +16,7 @@ from stream_rec.metrics.catalogue import METRICS, PREFIX
 from stream_rec.simulator import Shop
 from tests.support.broker import eventually, free_ports
 from tests.support.kubernetes import CHARTS, LEAST, REPLICAS, TRAINER, Pod, helm, render
+from tests.support.outcomes import TABLE, site_events
 from tests.support.programs import program
 from tests.support.s3 import BUCKET, s3_options, s3_server
 from tests.support.service import FIRST_COMPILE_SECONDS, get, message, messages, metric
@@ -73,9 +74,11 @@ def prometheus(target, folder):
 
 def test_every_panel_has_data_when_prometheus_scrapes_the_charts_trainer(broker, tmp_path):
     topic, shop = broker.create_topic(2), Shop(0, users=200, items=150)
-    pod = pod_of(TRAINER, {"source": broker.url(topic), "settings": {"snapshot": {"every": 1}}}, tmp_path)
+    settings = {"snapshot": {"every": 1}, "placements": TABLE}
+    pod = pod_of(TRAINER, {"source": broker.url(topic), "settings": settings}, tmp_path)
+    broker.produce(topic, [json.dumps(event) for event in site_events(2000, 0)])
     panels = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]
-    assert len(DASHBOARD["panels"]) - len(panels) == 4 and all(panel["description"] for panel in panels)
+    assert len(DASHBOARD["panels"]) - len(panels) == 5 and all(panel["description"] for panel in panels)
     expressions = [target["expr"] for panel in panels for target in panel["targets"]]
     empty = {each.replace("$job", "stream-rec").replace("$__rate_interval", "1m") for each in expressions}
     with prometheus(pod.address("rec-metrics"), tmp_path) as query, started(pod) as client:

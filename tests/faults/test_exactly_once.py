@@ -26,6 +26,8 @@ def assert_nothing_lost_or_repeated(comparison):
     counts = comparison.undisturbed.counts
     assert counts["events"] and counts["ignored"] and counts["rejected"]
     assert comparison.disturbed.counts == counts
+    assert all(comparison.outcomes_in_sql["home", "own"].values())
+    assert comparison.disturbed.outcomes == comparison.undisturbed.outcomes == comparison.outcomes_in_sql
     assert any(comparison.undisturbed.histories.values())
     assert comparison.differing_histories == []
 

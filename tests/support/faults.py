@@ -6,7 +6,9 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from stream_rec import Snapshot
 from stream_rec.simulator import Shop
@@ -14,6 +16,7 @@ from stream_rec.snapshot.contents import load_snapshot
 from stream_rec.snapshot.folder import Folder
 from tests.support.broker import eventually
 from tests.support.broker_kraft import LIMITED_USER
+from tests.support.outcomes import counted_in, counted_in_sql, site_events
 from tests.support.service import FIRST_COMPILE_SECONDS, Command, get, metric
 
 MAPPING = "--set=source.mapping.event_id=id"
@@ -31,12 +34,17 @@ def ask(*arguments):
 
 
 def simulated_stream(count, seed):
-    """(user, value) pairs: clicks, with a few producer retries, impressions, deletions and broken messages."""
+    """(key, value) pairs: clicks and an experiment's events, with a few retries, deletions and broken messages."""
     chance, clicks = random.Random(seed), Shop(seed, users=max(count // 50, 1), items=2000).clicks(count)
-    stream = []
+    stream, (first, last) = [], clicks.times[[0, -1]].tolist()
+    site = site_events(count // 20, seed, start=first, span=last - first)
+    site = {number * count // len(site): event for number, event in enumerate(site)}
     for user, item, when in zip(clicks.users.to_pylist(), clicks.items.to_pylist(), clicks.times.tolist(), strict=True):
         (kind,) = chance.choices(["click", "retry", "impression", "broken", "forget"], [960, 15, 15, 9, 1])
         value = json.dumps({"id": len(stream), "user_id": user, "item_id": item, "timestamp": when, "event_type": kind})
+        if event := site.get(len(stream)):
+            user, kind = event["user_id"].replace("device", "person"), "of the site"  # a person's ids share a key
+            value = json.dumps({"id": len(stream), **{name: each for name, each in event.items() if each is not None}})
         stream.append(stream[-1] if kind == "retry" and stream else (user, value[: 20 if kind == "broken" else None]))
     return stream
 
@@ -49,6 +57,8 @@ class Result:
     histories: dict
     arrays: dict
     """The bytes of each of the model's arrays."""
+    outcomes: dict
+    """The report's counts."""
 
     @classmethod
     def of_run_to_end(cls, url, state, users):
@@ -59,22 +69,24 @@ class Result:
         snapshot = Snapshot.open(state)
         stored = load_snapshot(Folder(state), snapshot.manifest, train=True).model
         arrays = {name: array.tobytes() for name, array in stored.arrays.items()}
-        return cls(counts, {user: snapshot.history(user) for user in users}, arrays)
+        return cls(counts, {user: snapshot.history(user) for user in users}, arrays, counted_in(ask("report", state)))
 
 
 @dataclass
 class Comparison:
     undisturbed: Result
     disturbed: Result
+    outcomes_in_sql: dict
 
     @classmethod
     def finish(cls, url, folder, stream):
         users = {user for user, _ in stream}
-        return cls(*(Result.of_run_to_end(url, folder / name, users) for name in ("undisturbed", "disturbed")))
+        results = (Result.of_run_to_end(url, folder / name, users) for name in ("undisturbed", "disturbed"))
+        return cls(*results, counted_in_sql(_raw_events(url, len(stream))))
 
     @property
     def same_counts(self):
-        return self.undisturbed.counts == self.disturbed.counts
+        return self.undisturbed.counts == self.disturbed.counts and self.disturbed.outcomes == self.outcomes_in_sql
 
     @property
     def differing_histories(self):
@@ -162,7 +174,7 @@ def take_broker_away(broker, folder, *, seconds, messages, abruptly, seed=0):
             broker.start()
     comparison = Comparison.finish(url, folder, stream)
     patient = Result.of_run_to_end(url, folder / "patient", comparison.undisturbed.histories)
-    return [Comparison(comparison.undisturbed, patient), comparison]
+    return [replace(comparison, disturbed=patient), comparison]
 
 
 def disturb_cluster(cluster, folder, *, partitions, kills, rolling_restarts, messages_a_fault, seed=0):
@@ -223,6 +235,21 @@ def disturb_cluster(cluster, folder, *, partitions, kills, rolling_restarts, mes
         await_saved(run)
     assert producer.flush(60) == 0
     return Comparison.finish(cluster.url(topic), folder, stream)
+
+
+def _raw_events(url, count):
+    """The topic's messages that are JSON, each id once, read with none of the product's code."""
+    address, topic = url.removeprefix("kafka://").split("/")
+    consumer, messages, events = Consumer({"bootstrap.servers": address, "group.id": "unused"}), [], {}
+    partitions = consumer.list_topics(topic, timeout=60).topics[topic].partitions
+    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
+    eventually(lambda: messages.extend(consumer.consume(100_000, 0.2)) or len(messages) >= count, 120)
+    consumer.close()
+    for message in messages:
+        with suppress(ValueError):
+            event = json.loads(message.value())
+            events[event["id"]] = event
+    return list(events.values())
 
 
 def _saved_messages(state):

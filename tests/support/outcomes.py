@@ -11,8 +11,10 @@ from stream_rec.events import EventBatch, EventType, Kind
 
 START, MINUTE, DAY = 1_700_006_400_000, 60_000, 86_400_000
 TABLE = {
-    "home": {"variants": {"own": {"holdout": True, "share": 0.5}, "personal": {}, "hot": {"query": "trending"}}},
-    "cart": {},
+    "home": {
+        "variants": {"own": {"holdout": True, "share": 0.5}, "personal": {"share": 0.25}, "hot": {"query": "trending"}}
+    },
+    "cart": {"k": 4},
 }
 COUNTS = ("users", "crossed_users", "lists", "impressions", "clicks", "buyers", "purchases", "revenue")
 COUNTS += ("credited_purchases", "credited_revenue")
@@ -30,18 +32,18 @@ def request_id(placements, name, user, **request):
     return placements.answer(_NoModel(), name, user=user, **request).request_id
 
 
-def site_events(visits, seed, *, people=None, start=START, span=3 * DAY, late=0.2, prefix=""):
+def site_events(visits, seed, *, start=START, span=3 * DAY):
     """Events as dicts, in their order of arrival. Some come late, some people log in, and some are then forgotten."""
     chance, placements, events = random.Random(seed), Placements(TABLE), []
-    people, logins = people or visits // 4, {}
+    people, logins = visits // 4, {}
 
     def add(time, kind, user, **rest):
-        delay = chance.uniform(0, 90 * MINUTE) * (chance.random() < late)
+        delay = chance.uniform(0, 90 * MINUTE) * (chance.random() < 0.2)
         events.append((time + delay, {"timestamp": time, "event_type": kind, "user_id": user, **rest}))
 
     for visit in range(visits):
         person, time = chance.randrange(people), start + span * visit // visits
-        user = f"{prefix}{chance.choice(['person', 'person', 'device'])}-{person}"
+        user = f"{chance.choice(['person', 'person', 'device'])}-{person}"
         for _ in range(chance.randint(0, 3)):
             time += chance.randrange(1, 20 * MINUTE)
             items = [f"item-{number}" for number in chance.sample(range(12), 4)]
@@ -57,13 +59,13 @@ def site_events(visits, seed, *, people=None, start=START, span=3 * DAY, late=0.
             item, revenue = f"item-{chance.randrange(12)}", round(chance.lognormvariate(3, 1), 2)
             add(time + chance.randrange(30 * MINUTE), "purchase", user, item_id=item, revenue=revenue)
         if "device" in user and chance.random() < 0.5:
-            add(time + 1, "merge", logins.setdefault(user, f"{prefix}person-{person}"), anonymous_id=user)
+            add(time + 1, "merge", logins.setdefault(user, f"person-{person}"), anonymous_id=user)
     events = [event for _, event in sorted(events, key=lambda pair: pair[0])]
     # Nothing is kept until the first request id has come.
     events = events[next(at for at, event in enumerate(events) if event["event_type"] == "impression") :]
     forgotten = chance.sample(range(people), people // 20)
     end = {"timestamp": start + span + 3 * 60 * MINUTE, "event_type": "forget"}
-    return events + [end | {"user_id": f"{prefix}person-{person}"} for person in forgotten]
+    return events + [end | {"user_id": f"person-{person}"} for person in forgotten]
 
 
 def batch_of(events):
