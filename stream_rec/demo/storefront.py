@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from stream_rec.engine.queries import Queries
-from stream_rec.events import EventBatch, Kind
+from stream_rec.events import EventBatch, EventType, Kind
 from stream_rec.placements import Placements
 from stream_rec.simulated_reactions import Reactions
 from stream_rec.simulated_sales import SellingShop
@@ -41,17 +41,17 @@ class Storefront:
         """Shows the home placement to the latest visitors. Gives the impressions, and the clicks and orders on them."""
         if HOME not in placements.settings:
             return EventBatch.empty()
-        clicks = browsing.take(np.flatnonzero(browsing.kinds == Kind.CLICK)[::-1])
-        last_items: dict[str, str] = {}
-        for user, item in zip(clicks.users.to_pylist(), clicks.items.to_pylist(), strict=True):
-            if len(last_items) < _LISTS_A_PIECE:
-                last_items.setdefault(user, item)
+        visits = _latest_visits(browsing)
         with model.turns():
-            answers = [placements.answer(model, HOME, user=user, item=item) for user, item in last_items.items()]
+            # The model may be seconds behind, so the site passes on the clicks that it has just seen.
+            answers = [
+                placements.answer(model, HOME, user=user, recent=items, item=items[-1])
+                for user, items in visits.items()
+            ]
             lists = [[item for item, _ in (model.trending(8) if each.holdout else each)] for each in answers]
         if not any(lists):
             return EventBatch.empty()
-        shown = self._reactions.to(list(last_items), lists, self._time(), [each.request_id for each in answers])
+        shown = self._reactions.to(list(visits), lists, self._time(), [each.request_id for each in answers])
         return self.shop.with_sales(shown)
 
     def _is_warming_up(self) -> bool:
@@ -60,6 +60,15 @@ class Storefront:
     def _time(self) -> int:
         ahead = self._warm_up_clicks - self.shop.clicked
         return self._started - ahead * _MS_A_CLICK if self._is_warming_up() else _now()
+
+
+def _latest_visits(events: EventBatch) -> dict[str, list[str]]:
+    """Gives the items that each of the last few visitors has viewed."""
+    views = events.take(np.flatnonzero((events.kinds == Kind.CLICK) & (events.types == EventType.VIEW)))
+    visits: dict[str, list[str]] = {}
+    for user, item in zip(views.users.to_pylist(), views.items.to_pylist(), strict=True):
+        visits[user] = [*visits.pop(user, ()), item]
+    return dict(list(visits.items())[-_LISTS_A_PIECE:])
 
 
 def _now() -> int:
