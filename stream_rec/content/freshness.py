@@ -11,7 +11,7 @@ from stream_rec.kernels.jit import inline
 from stream_rec.kernels.simd_math import f32
 from stream_rec.store.model import Model
 
-_MOST_ODDS = 30
+_MOST_ODDS = 9
 _ODDS_SHARED = 3
 """Items that come together share the benefit, so that a whole new feed, or a late one, does not fill the lists."""
 _CLICKS_AN_ITEM = 4

@@ -18,6 +18,7 @@ from stream_rec.store import ids
 from stream_rec.store.component import (
     ITEMS,
     NONE,
+    Column,
     Component,
     Growth,
     packed,
@@ -37,7 +38,7 @@ _LEAST_IDF = 0.1
 _NORMS_RENEWED = 3
 """Other items' norms, with each changed listing. None is then older than the last quarter of the catalogue."""
 _FOLLOWED_CLICKS, _THEN_ONE_IN = 32, 8
-_COLD_SHARE_RATE = 1e-3
+_COLD_SHARE_RATE = 5e-4
 _LEAST_WORTH_COMPACTING = 16384
 _ENTRIES_A_TOKEN = 16
 """A row of `Tokens` takes about as much memory as so many entries."""
@@ -62,7 +63,7 @@ class Content(Component):
         items="i8",  # that have a token
         log_items="f4",
         next_renewed="i8",
-        cold_share="f4",  # of recent clicks, those that were an item's first
+        cold_share=Column("f4", initial=0.1),  # of recent clicks, those that were an item's first
         newly_listed="f8",
         as_stored="?",  # the tokens were made from a stored model's listings, and nothing has happened since
     )

@@ -83,10 +83,7 @@ def describe_candidates(m: Model, s: Scratch, inputs: Array) -> None:
 
 @inline
 def favour_cold_items(m: Model, s: Scratch) -> None:
-    """Changes the reranker's scores, in serving only."""
-    is_personal = m.tokens.state.count and s.profile.state.count
-    for place in range(s.query.state.count if is_personal and not m.content.state.as_stored else 0):
-        s.rerank.scores[place] += content.bonus(s, s.rerank.inputs[place * INPUTS + CONTENT_INPUT :])
+    content.add_bonuses(m, s, s.rerank.inputs[CONTENT_INPUT:], INPUTS)
 
 
 @inline

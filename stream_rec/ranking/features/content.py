@@ -1,7 +1,6 @@
 """Features from the likeness of a candidate's tokens to the history's."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from stream_rec.store.scratch import Scratch
 
 LAST, LAST_BUT_ONE, NEAREST_OF_THREE, NEAREST, NEAREST_SQUARED, NO_CLICK, COLD, COLD_NEAREST = range(SINGLE_CLICKS)
 """The first lanes. The others are the logarithms of the profile's, and then the candidate's prior."""
-_COLD_BONUS, _SIBLING_BONUS = f32(1.5), f32(6)
+_EXTRA_COLD_SHARE, _LEAST_COLD_SHARE, _SIBLING_BONUS = 0.08, 0.005, f32(6)
 _USUAL_COSINE = 0.05
 _SCALES = np.array([2] * 5 + [1, 1, 2] + [0.5] * 3 + [0.3] * 4 + [0.5], np.float32)
 _INITIAL_WEIGHTS = (0.3, 0, 0, 0.3, 0, 0, 0, 0, 0.3, 0, 0, 0.5, 0.5, 0.3, 0.3, 0)
@@ -50,10 +49,15 @@ def likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
 
 
 @inline
-def bonus(s: Scratch, x: Array) -> Any:
-    """Gives what serving adds to a candidate's score, from its lanes.
+def add_bonuses(m: Model, s: Scratch, inputs: Array, stride: int) -> None:
+    """Changes the scores in serving. `inputs` starts at the first candidate's lanes.
 
-    A cold item's rate is uncertain and only clicks can settle it, so it gets the benefit of the doubt. And where the
-    history is one item with few clicks, as in `similar`, its tokens are all that is known of it.
+    Only clicks can settle a cold item's rate, so it gets the benefit of the doubt: the more, the fewer clicks such
+    items get anyway. And where the history is one item with few clicks, as in `similar`, its tokens are all we know.
     """
-    return _COLD_BONUS * x[COLD] + _SIBLING_BONUS * s.profile.state.lone_click_coldness**2 * x[LAST]
+    if m.tokens.state.count and s.profile.state.count and not m.content.state.as_stored:
+        for_cold = f32(math.log1p(_EXTRA_COLD_SHARE / max(_LEAST_COLD_SHARE, m.content.state.cold_share)))
+        for_siblings = _SIBLING_BONUS * s.profile.state.lone_click_coldness**2
+        for place in range(s.query.state.count):
+            x = inputs[place * stride :]
+            s.rerank.scores[place] += for_cold * x[COLD] + for_siblings * x[LAST]
