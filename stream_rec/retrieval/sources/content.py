@@ -28,8 +28,8 @@ _FEWEST_UNCLICKED, _MOST_UNCLICKED, _UNCLICKED_BY_SHARE = 8, 64, 200
 """The more of the stream's clicks go to items that had none, the more of those are candidates."""
 _RARITY, _LEAST_TREND = f32(0.25), f32(2e-4)
 _ROWS_AHEAD = 8
-_WORK = 15_000
-"""Rough nanoseconds, with the features."""
+_TOKEN_WORK, _MATCH_WORK, _CANDIDATE_WORK = 20, 10, 50
+"""Rough nanoseconds: for a token of the history, an item that matches, and any candidate's likeness."""
 
 
 class Matches(Component):
@@ -105,14 +105,16 @@ def _enter_best(m: Model, s: Scratch, count: int, kind: int, wanted: int, salt: 
 
 @routine
 def _gather(m: Model, s: Scratch, history: Array, proposing: bool, search: Any) -> None:
-    profile.read_history(m, s, history)
-    s.query.state.work += _WORK
+    work = profile.read_history(m, s, history) * _TOKEN_WORK
     if proposing and len(history):
         tokens, salt = _choose_tokens(m, s), history[len(history) - 1].item
         unclicked = min(_MOST_UNCLICKED, _FEWEST_UNCLICKED + int(_UNCLICKED_BY_SHARE * m.content.state.cold_share))
         for kind in range(2):
             wanted = CLICKED_CANDIDATES if kind == CLICKED else unclicked
-            _enter_best(m, s, _match(m, s, tokens, kind), kind, wanted, salt, search)
+            count = _match(m, s, tokens, kind)
+            _enter_best(m, s, count, kind, wanted, salt, search)
+            work += count * _MATCH_WORK
+    s.query.state.work += work + s.query.state.count * _CANDIDATE_WORK
 
 
 @inline
