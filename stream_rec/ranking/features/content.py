@@ -60,4 +60,4 @@ def add_bonuses(m: Model, s: Scratch, inputs: Array, stride: int) -> None:
         for_siblings = _SIBLING_BONUS * s.profile.state.lone_click_coldness**2
         for place in range(s.query.state.count):
             x = inputs[place * stride :]
-            s.rerank.scores[place] += for_cold * x[COLD] + for_siblings * x[LAST]
+            s.rerank.scores[place] += for_cold * x[COLD] ** 2 + for_siblings * x[LAST]
