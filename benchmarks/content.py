@@ -93,7 +93,7 @@ def main() -> None:
     parser.add_argument("--items", type=int, default=1_000_000)
     arguments = parser.parse_args()
     if arguments.logs:
-        rows = [row for path in arguments.logs for row in quality(path, arguments.seed)]
+        rows = (row for path in arguments.logs for row in quality(path, arguments.seed))
         print_table(["log", "catalogue", "hit@20 / MRR@20", "cold hit@20", "baseline", "baseline, cold"], rows)
     else:
         speed(1000)  # loads the kernels

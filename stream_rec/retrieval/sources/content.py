@@ -22,8 +22,8 @@ from stream_rec.store.component import Component, allocate, transient
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 
-TOKENS_SEARCHED, POSTINGS_READ = 32, 1500
-CLICKED_CANDIDATES = 48
+TOKENS_SEARCHED, POSTINGS_READ = 32, 800
+CLICKED_CANDIDATES = 24
 _FEWEST_UNCLICKED, _MOST_UNCLICKED, _UNCLICKED_BY_SHARE = 8, 64, 200
 """The more of the stream's clicks go to items that had none, the more of those are candidates."""
 _RARITY, _LEAST_TREND = f32(0.25), f32(2e-4)
