@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from stream_rec.engine.recommender import Recommender
     from stream_rec.errors import FilterError, InputError, StreamRecError, UnknownIdError
     from stream_rec.placements import Placements
-    from stream_rec.ranking.answer import Answer, Recommendation
+    from stream_rec.ranking.answer import Answer, Reason, Recommendation
     from stream_rec.snapshot import Snapshot
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "FilterError",
     "InputError",
     "Placements",
+    "Reason",
     "Recommendation",
     "Recommender",
     "Snapshot",
@@ -27,6 +28,7 @@ _HOMES = {
     "FilterError": "errors",
     "InputError": "errors",
     "Placements": "placements",
+    "Reason": "ranking.answer",
     "Recommendation": "ranking.answer",
     "Recommender": "engine.recommender",
     "Snapshot": "snapshot",

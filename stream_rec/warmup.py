@@ -26,6 +26,7 @@ def warm_up(dim: int = 64) -> None:
     model.trending(categories=["a category"], where="size > 0")
     model.item("listed")
     model.newest()
+    model.trending(cursor=model.trending(1).cursor, max_per={"size": 1}, explain=True)
     model.learn([click // 4 for click in range(200)], [click % 23 for click in range(200)])
     model.learn(range(20), range(20), types=["purchase"] * 20)
     model._model.orders.limit["lines"] = 2

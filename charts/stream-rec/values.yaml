@@ -10,6 +10,7 @@ image:
   pullSecrets: []
 
 # Any of docs/settings.md, by section, such as {model: {dim: 32}}. This becomes a ConfigMap, so no credentials.
+# A change restarts the pods, unless it is only to `placements`, which they reload.
 settings: {}
 
 auth:

@@ -63,7 +63,12 @@ def _print(answer: "AnswerBody", heading: str | None) -> None:
         click.echo(f"{printable(heading)}:")
     for scored in answer.items:
         line = f"{scored.score:8.3f}  {printable(scored.item)}  {printable(scored.title or '')}".rstrip()
+        line += "".join(printable(f"  {name}={value}") for name, value in (scored.fields or {}).items())
         click.echo(line + ("  (unavailable)" if scored.available is False else ""))
+        for reason in scored.reasons or ():
+            click.echo(f"{'':12}{printable(reason.text)}")
+    for hint in answer.hints or ():
+        click.echo(printable(hint), err=True)
     if answer.variant:
         click.echo(f"variant {answer.variant}{': the site shows its own list' if answer.holdout else ''}", err=True)
     click.echo(f"{'personal' if answer.personal else 'not personal'}, from snapshot {answer.snapshot}", err=True)

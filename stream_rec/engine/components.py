@@ -24,6 +24,7 @@ from stream_rec.ranking.click_model import ClickModel, ClickScratch
 from stream_rec.ranking.click_training import ClickTraining
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
+from stream_rec.ranking.taste import Taste
 from stream_rec.ranking.usefulness import NeighbourUse
 from stream_rec.retrieval.codes import CodedQuery, ItemCodes
 from stream_rec.retrieval.moves import RowMoves
@@ -92,7 +93,7 @@ COMPONENTS: Components = (
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
 QUERY_SCRATCH += (Neighbourhood, Chances, NearOrders, RepurchaseScratch, RevisitScratch)
-QUERY_SCRATCH += (Sieve, CodedQuery, Batch)
+QUERY_SCRATCH += (Sieve, CodedQuery, Batch, Taste)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

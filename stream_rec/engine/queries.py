@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from numbers import Real
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,11 +19,14 @@ from stream_rec.experiments.report import MOST_DAYS, Counts, make_report
 from stream_rec.experiments.schema import Report
 from stream_rec.kernels.bundle import Array
 from stream_rec.process.fair_lock import FairLock
-from stream_rec.ranking.answer import Answer, Recommendation
+from stream_rec.ranking import cursor, pages
+from stream_rec.ranking.answer import Answer, Reason
 from stream_rec.ranking.mixture import BOUGHT_TOGETHER, BUY_AGAIN, SIMILAR
 from stream_rec.ranking.ranker import NO_ROWS, Query, Ranker
+from stream_rec.ranking.rules import rules_of
 from stream_rec.retrieval.query import MAX_LIST
 from stream_rec.retrieval.vectors import item_vectors, query_vectors
+from stream_rec.settings.model import ModelSettings
 from stream_rec.settings.queries import OPTIONS, Options
 from stream_rec.store.component import NONE
 from stream_rec.users.actions import EXCLUDE_NONE, EXCLUDE_PURCHASED, EXCLUDE_SEEN
@@ -34,8 +37,18 @@ SIMILAR_LONG_TAIL = 0.5
 """An item that everybody clicks is not thereby like this one."""
 _WORK_AT_ONCE = 2560
 """Users times k. A long call lets training and other queries in between."""
+_RULES_COST = 4
 _NOBODY = [""]
 _EXCLUDES = {"seen": EXCLUDE_SEEN, "purchased": EXCLUDE_PURCHASED, "none": EXCLUDE_NONE}
+_FALLBACKS: dict[str, dict[str, Any]] = {
+    "recommend": {},
+    "similar": {"scoring": SIMILAR},
+    "trending": {"personal": False},
+    "newest": {"personal": False, "newest": True},
+}
+"""What each changes in the query of `recommend`."""
+_UNKNOWN = Reason("unknown", "The model does not know it")
+_UNAVAILABLE = Reason("unavailable", "It is sold out or removed")
 
 
 class Queries(ABC):
@@ -52,21 +65,23 @@ class Queries(ABC):
     ) -> Answer:
         """Recommends for a user, recent clicks (oldest first) or both. With no known click, lists what is trending."""
         ranker = self._ranker()
-        return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters))
+        return _ask(ranker, user, _query(ranker.settings, _checked_k(k), recent, filters))
 
     def recommend_many(self, users: Iterable[Id], k: int = 20, **filters: Unpack[Options]) -> list[Answer]:
         ranker, users = self._ranker(), _checked_list("users", users, MAX_USERS)
-        query, answers = _query(ranker, _checked_k(k), (), filters), []
-        step = max(1, _WORK_AT_ONCE // (k + len(query.allow or ()) // 4))
+        query, answers = _query(ranker.settings, _checked_k(k), (), filters), []
+        if query.rules and query.rules.earlier:
+            raise InputError("a cursor belongs to one user's list; give it to `recommend`")
+        step = max(1, _WORK_AT_ONCE // (k + len(query.allow or ()) // 4) // (_RULES_COST if query.rules else 1))
         for start in range(0, len(users), step):
             with ranker.reading:
-                answers += ranker.answer(users[start : start + step], query)
+                answers += pages.answer(ranker, users[start : start + step], query)
         return answers
 
     def similar(self, item: Id, k: int = 20, *, user: Id | None = None, **filters: Unpack[Options]) -> Answer:
         """Lists items that go with this one. For an unknown item, what is trending."""
         ranker = self._ranker()
-        query = _query(ranker, _checked_k(k), [item], filters)
+        query = _query(ranker.settings, _checked_k(k), [item], filters)
         exclude = _exclude(filters, EXCLUDE_SEEN)
         query = query._replace(
             exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item], scoring=SIMILAR, item=item
@@ -81,14 +96,14 @@ class Queries(ABC):
         """Lists what is ordered with an item or a cart, whose order does not matter. Views fill in for few orders."""
         ranker, items = self._ranker(), [items] if isinstance(items, str | int | np.integer) else items
         cart = sorted(set(map(text_of, _checked_list("items", items))))
-        query = _query(ranker, _checked_k(k), cart, options)._replace(item=cart[0] if len(cart) == 1 else None)
+        query = _query(ranker.settings, _checked_k(k), cart, options)._replace(item=cart[0] if len(cart) == 1 else None)
         exclude = _exclude(options, EXCLUDE_NONE if ranker.settings.repeats else EXCLUDE_PURCHASED)
         return _ask(ranker, user, query._replace(exclude=exclude, deny=[*query.deny, *cart], scoring=BOUGHT_TOGETHER))
 
     def buy_again(self, user: Id, k: int = 20, **options: Unpack[Options]) -> Answer:
         """Lists the user's own purchases and nothing else, the most due first."""
         ranker = self._ranker()
-        query = _query(ranker, _checked_k(k), (), options)
+        query = _query(ranker.settings, _checked_k(k), (), options)
         with ranker.reading:
             actions = ranker.model.actions.of(_user_row(ranker, user))
             bought = actions["item"][actions["purchases"] > 0]
@@ -102,12 +117,14 @@ class Queries(ABC):
     ) -> Answer:
         """Lists what is trending: the same for everyone, less what `user` and `recent` have seen."""
         ranker = self._ranker()
-        return _ask(ranker, user, _query(ranker, _checked_k(k), recent, filters)._replace(personal=False))
+        return _ask(ranker, user, _query(ranker.settings, _checked_k(k), recent, filters)._replace(personal=False))
 
     def newest(self, user: Id | None = None, k: int = 20, **options: Unpack[Options]) -> Answer:
         """Lists the items that were first clicked or listed last, less what `user` has seen."""
         ranker = self._ranker()
-        return _ask(ranker, user, _query(ranker, _checked_k(k), (), options)._replace(personal=False, newest=True))
+        return _ask(
+            ranker, user, _query(ranker.settings, _checked_k(k), (), options)._replace(personal=False, newest=True)
+        )
 
     def rank(
         self,
@@ -120,20 +137,21 @@ class Queries(ABC):
     ) -> Answer:
         """Orders the caller's items, with the unknown and then the unavailable last. Seen ones stay by default."""
         ranker, names = self._ranker(), list(dict.fromkeys(map(text_of, _checked_list("candidates", candidates))))
-        query = _query(ranker, max(1, len(names)) if k is None else _checked_k(k), recent, filters)
+        query = _query(ranker.settings, max(1, len(names)) if k is None else _checked_k(k), recent, filters)
         if query.allow is not None:
             allowed = set(map(text_of, query.allow))
             names = [name for name in names if name in allowed]
-        query = query._replace(allow=names, offered=True, exclude=_exclude(filters, EXCLUDE_NONE))
+        earlier = query.rules.earlier if query.rules else b""
+        names = cursor.without(names, earlier) if earlier else names
+        query = query._replace(allow=names, offered=True, exclude=_exclude(filters, EXCLUDE_NONE), fallback=None)
         with ranker.reading:
             answer = _ask(ranker, user, query)
             if len(answer) < min(query.k, len(names)):
-                unknown, unavailable = _others_to_rank(ranker, user, query, names)
-                answer.unavailable = tuple(unavailable[: max(0, query.k - len(answer) - len(unknown))])
-                for others in (unknown, unavailable):
-                    last = answer[-1].score - 1 if answer else 0.0
-                    answer += [Recommendation(name, last) for name in others]
-        del answer[query.k :]
+                unknown, unavailable = _others_to_rank(ranker, user, query._replace(rules=None), names)
+                pages.append_unranked(ranker, answer, unknown[: query.k - len(answer)], _UNKNOWN, query.rules)
+                answer.unavailable = tuple(unavailable[: query.k - len(answer)])
+                pages.append_unranked(ranker, answer, list(answer.unavailable), _UNAVAILABLE, query.rules)
+        answer._earlier = earlier if len(answer) == query.k < len(names) else None
         return answer
 
     def item_vector(self, item: Id) -> NDArray[np.float32]:
@@ -241,7 +259,7 @@ def _history_rows(ranker: Ranker, user: Id) -> Array:
 
 def _ask(ranker: Ranker, user: Id | None, query: Query) -> Answer:
     with ranker.reading:
-        return ranker.answer(_NOBODY if user is None else [user], query)[0]
+        return pages.answer(ranker, _NOBODY if user is None else [user], query)[0]
 
 
 def _checked_k(k: int) -> int:
@@ -272,8 +290,8 @@ def _exclude(options: Options, default: int) -> int:
     return _EXCLUDES[exclude]
 
 
-def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Query:
-    settings, recent = ranker.settings, _checked_list("recent", recent)
+def _query(settings: ModelSettings, k: int, recent: Iterable[Id], filters: Options) -> Query:
+    recent = _checked_list("recent", recent)
     exclude = EXCLUDE_NONE if settings.repeats else EXCLUDE_SEEN
     if not filters:
         return Query(k, recent, True, (), None, (), exclude, settings.long_tail)
@@ -282,7 +300,7 @@ def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Qu
     allow, long_tail = filters.get("allow"), filters.get("long_tail")
     if long_tail is not None and not (isinstance(long_tail, Real) and 0 <= long_tail <= 1):
         raise InputError(f"long_tail must be from 0 to 1, not {long_tail!r}")
-    return Query(
+    query = Query(
         k,
         recent,
         True,
@@ -293,4 +311,19 @@ def _query(ranker: Ranker, k: int, recent: Iterable[Id], filters: Options) -> Qu
         settings.long_tail if long_tail is None else float(long_tail),
         expression=filters.get("where"),
         params=filters.get("params"),
+        rules=rules_of(filters),
     )
+    if (fallback := filters.get("fallback")) is None:
+        return query
+    if not isinstance(fallback, str) or fallback not in _FALLBACKS:
+        raise InputError(f"fallback must be one of {', '.join(_FALLBACKS)}, not {fallback!r:.40}")
+    if fallback == "similar" and long_tail is None:
+        long_tail = max(SIMILAR_LONG_TAIL, query.long_tail)
+    return query._replace(
+        fallback=query._replace(long_tail=float(long_tail or query.long_tail), **_FALLBACKS[fallback])
+    )
+
+
+def check_options(k: int = 20, **options: Unpack[Options]) -> None:
+    """Raises InputError for what is wrong whatever the model holds. Does not look into expressions."""
+    _query(ModelSettings(), _checked_k(k), (), options)

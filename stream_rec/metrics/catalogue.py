@@ -55,6 +55,7 @@ QUESTIONS = {
         Metric("request_duration_seconds", "histogram", "Time from taking up a query to its answer.", ("query",)),
         Metric("served_lists_total", "counter", "Lists for `http.served_to`: written or dropped.", ("outcome",)),
         Metric("answers_total", "counter", "Lists recommended to users: personal or fallback.", ("kind",)),
+        Metric("placements_refused", "gauge", "1 while the settings file's latest edit is refused."),
     ],
     "Is it paying off?": [
         Metric("placement_users", "gauge", "Users who were shown this variant first.", _VARIANT),

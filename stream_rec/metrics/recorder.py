@@ -60,6 +60,9 @@ class Metrics:
     def watch_served(self, samples: Callable[[], Iterator[Sample]]) -> None:
         self._watched["served"] = samples
 
+    def watch_placements(self, refused: Callable[[], bool]) -> None:
+        self._watched["placements"] = lambda: iter([("placements_refused", (), int(refused()))])
+
     def watch_quality(self, summary: Callable[[], "LiveSummary"]) -> None:
         self._watched["quality"] = lambda: readings.of_quality(summary())
 

@@ -15,17 +15,18 @@ class Placement:
         self.name, self.settings = name, settings
         self._options = settings.options()
         self._query = LIST_QUERIES[settings.query]
-        self._fallback = LIST_QUERIES[settings.fallback] if settings.fallback else None
 
     def answer(self, queries: Queries, **request: Any) -> Answer:
         """Takes the keys of PLACEMENT_INPUTS. An input that the query has no use for is ignored."""
         arguments = self._with_rules({name: value for name, value in request.items() if value is not None})
         if "item" in arguments:
             arguments.setdefault("cart", [arguments["item"]])
-        askable = [query for query in (self._query, self._fallback) if query and query.required in (None, *arguments)]
-        if not askable:
+        query = self._query
+        if query.required and query.required not in arguments:
+            query = LIST_QUERIES[arguments.pop("fallback", query.name)]
+        if query.required and query.required not in arguments:
             raise InputError(f"placement {self.name} needs `{self._query.required}`")
-        answer: Answer = askable[0].ask(queries, _taken_by(askable[0], arguments))
+        answer: Answer = query.ask(queries, _taken_by(query, arguments))
         return answer
 
     def _with_rules(self, request: dict[str, Any]) -> dict[str, Any]:
@@ -36,6 +37,8 @@ class Placement:
                 raise InputError(f"a placement takes no `{name}` from its caller, only {', '.join(PLACEMENT_INPUTS)}")
             if name in ("allow", "categories") and name in rules:
                 raise InputError(f"placement {self.name} sets `{name}` itself")
+        if request.get("explain") and rules.get("explain") is False:
+            raise InputError(f"placement {self.name} does not allow `explain`")
         arguments = rules | request
         if "deny" in rules and "deny" in request:
             refuse_single_value(request["deny"], "deny")

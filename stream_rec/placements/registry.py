@@ -9,6 +9,7 @@ from typing import Any, Self
 from stream_rec.engine.queries import Queries
 from stream_rec.errors import UnknownIdError
 from stream_rec.outcomes.request_ids import DIRECT
+from stream_rec.placements.checks import check
 from stream_rec.placements.experiment import Experiment
 from stream_rec.ranking.answer import Answer
 from stream_rec.settings.loading import load_settings, validated
@@ -19,15 +20,21 @@ class Placements:
     """Is made from the `[placements]` table of the settings. Thread-safe: a request sees the old rules or the new."""
 
     def __init__(self, table: Mapping[str, PlacementSettings | Mapping[str, Any]] | None = None) -> None:
+        self.settings: dict[str, PlacementSettings] = {}
         self.replace(table or {})
 
     @classmethod
     def load(cls, settings_file: str | os.PathLike[str]) -> Self:
         return cls(load_settings(Path(settings_file)).placements)
 
-    def replace(self, table: Mapping[str, PlacementSettings | Mapping[str, Any]]) -> None:
-        """Checks all, and then puts all in force. After an InputError the old ones stay."""
+    def replace(
+        self, table: Mapping[str, PlacementSettings | Mapping[str, Any]], queries: Queries | None = None
+    ) -> None:
+        """Checks those that differ, against a model too if one is given. After an InputError the old ones stay."""
         settings = validated({"placements": table}).placements if table else {}
+        for name, each in settings.items():
+            if each != self.settings.get(name):
+                check(name, each, queries)
         self._by_name = {name: Experiment(name, each) for name, each in settings.items()}
         self.settings = settings
         self.refused: str | None = None

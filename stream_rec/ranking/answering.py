@@ -5,7 +5,7 @@ from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
-from stream_rec.ranking import click_model, features, gates, mixture, reranker
+from stream_rec.ranking import click_model, features, gates, mixture, reranker, taste
 from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED
@@ -17,6 +17,7 @@ from stream_rec.store.ids import Table
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 from stream_rec.users.actions import EXCLUDE_SEEN
+from stream_rec.users.histories import history_of
 from stream_rec.users.identity import owner_of
 
 COUNT, PERSONAL, FIRST_ITEM = range(3)
@@ -24,8 +25,8 @@ COUNT, PERSONAL, FIRST_ITEM = range(3)
 
 
 @routine
-def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, model: int) -> int:
-    """Leaves the best k candidates in `s.top`, and counts them."""
+def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, model: int, most: int) -> int:
+    """Leaves the best candidates in `s.top`, and counts them."""
     rerank, inputs = m.config.values.rerank, s.rerank.inputs
     features.describe_candidates(m, s, inputs)
     if rerank:
@@ -35,12 +36,13 @@ def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, mod
         for place in range(s.query.state.count):
             s.rerank.scores[place] = features.embedding_score(inputs[place * INPUTS :])
     mixture.mix(s)
+    taste.tilt(m, s)
     click_model.adjust(m, s, user, history, model)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
         if passes_search(m, row, search):
             x, score = inputs[place * INPUTS :], s.rerank.scores[place]
-            scratch.offer(s.top, search.k, row, score - f32(1 - search.popularity) * features.log_trend(x))
+            scratch.offer(s.top, most, row, score - f32(1 - search.popularity) * features.log_trend(x))
     return scratch.finish(s.top)
 
 
@@ -59,6 +61,7 @@ def answer(
     exclude: int,
     scoring: int,
     popularity: float,
+    k: int,
     found: Array,
     scores: Array,
 ) -> int:
@@ -70,8 +73,12 @@ def answer(
     # For an offered list, the click model has its own account of what was clicked before.
     revisits = not (exclude == EXCLUDE_SEEN or m.config.values.repeats or (offered and m.impressions.state.total > 0))
     for at in range(len(users)):
-        seen, idle = query.history_with(m, s, users[at], recent)
+        s.taste.state.tilts = tilts = users[at] != NONE and taste.starts_from_item(scoring, recent)
+        seen, idle = query.history_with(m, s, NONE if tilts else users[at], recent)
         history = seen if personal else seen[:0]
+        if tilts:
+            seen = history_of(m.histories, m.users.rows[users[at]])
+            taste.read_taste(m, s, seen)
         covisits.prefetch_rows(m, history)
         gates.read_history(m, s, history, idle)
         mixture.prepare(m, s, scoring, revisits, users[at], history, idle, recent)
@@ -81,9 +88,9 @@ def answer(
         for item in denied:
             marks[item] = EXCLUDED
 
-        search = Search(among, listed[at % len(listed)], scores.shape[1], popularity, where)
+        search = Search(among, listed[at % len(listed)], k, popularity, where)
         gather_for_serving(m, s, history, search)
-        count = NONE if s.query.state.too_few else _choose(m, s, search, users[at], history, model)
+        count = NONE if s.query.state.too_few else _choose(m, s, search, users[at], history, model, scores.shape[1])
         found[at, COUNT], found[at, PERSONAL], wanting = count, len(history) > 0, wanting + (count == NONE)
         for place in range(count):
             found[at, FIRST_ITEM + place], scores[at, place] = s.top.items[place], s.top.scores[place]

@@ -1,5 +1,6 @@
 """The one ranker: every list that the product gives comes from `Ranker.answer`."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice, pairwise
@@ -19,6 +20,7 @@ from stream_rec.ranking import answering
 from stream_rec.ranking.answer import Answer, Recommendation
 from stream_rec.ranking.answering import COUNT, FIRST_ITEM
 from stream_rec.ranking.mixture import NEXT_CLICK
+from stream_rec.ranking.rules import Rules
 from stream_rec.retrieval import newest, vectors
 from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, ESTIMATED, NEWEST, PROPOSED, SCAN, SIFTED
 from stream_rec.store import ids
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 NO_ROWS = np.empty(0, np.int64)
 _NO_LIST = np.empty((1, 0), np.int64)
 _SEPARATOR = bytes([ids.NOT_TEXT])
-_PROPOSALS_MARGIN = 10
+_PROPOSALS_MARGIN, _MOST_SPARE = 10, 20
 STAGES = (20, 60, 200, 1000)
 """A longer list needs more candidates, which could take earlier places. So each of these lengths has a search of its
 own, which only adds to the list of the one before, and a list is the start of every longer one."""
@@ -70,6 +72,11 @@ class Query(NamedTuple):
     """The item asked about."""
     where: Filter = EVERYTHING
     """`Ranker.bound` adds the expression and the categories to it."""
+    rules: Rules | None = None
+    """`pages.answer` applies them, and the fallback."""
+    fallback: "Query | None" = None
+    skipped: Array = NO_ROWS
+    """Rows that are denied as well."""
 
 
 class Ranker:
@@ -122,9 +129,33 @@ class Ranker:
         return query._replace(where=where, expression=None, categories=())
 
     def answer(self, user_ids: Sequence[Id], query: Query) -> list[Answer]:
-        m, query = self.model, self.bound(query)
+        query = self.bound(query)
         lists = self.item_rows(query.recent), self.item_rows(query.deny)
         found, scores = self.with_scratch(self._search_in_stages, self.user_rows(user_ids), query, lists)
+        return self.answers_of(found, scores, query.k, query.where.hints)
+
+    def best_rows(self, user: Array, query: Query, in_stages: bool) -> tuple[Array, Array, bool, bool]:
+        """Searches for one user by a bound query, and gives at least its k best, if so many pass.
+
+        Gives their rows and scores, whether they are personal, and whether more may pass. `in_stages` makes them begin
+        with the list that `answer` gives.
+        """
+        denied = np.concatenate([self.item_rows(query.deny), query.skipped]) if len(query.deny) else query.skipped
+        lists, k = (self.item_rows(query.recent), denied), query.k
+        if in_stages and query.allow is None:
+            k = STAGES[bisect_left(STAGES, k)]
+        if in_stages and query.allow is None and k > STAGES[0]:
+            found, scores = self.with_scratch(self._search_in_stages, user, query._replace(k=k), lists)
+        else:
+            spare = min(_MOST_SPARE, k // 2 + _PROPOSALS_MARGIN)
+            found, scores = self.with_scratch(self._search, user, query, lists, k, 1, spare)
+        count, personal = found[0, :FIRST_ITEM].tolist()
+        return found[0, FIRST_ITEM : FIRST_ITEM + count].astype(np.int64), scores[0, :count], bool(personal), count >= k
+
+    def answers_of(
+        self, found: Array, scores: Array, k: int, hints: tuple[str, ...], earlier: bytes = b""
+    ) -> list[Answer]:
+        m = self.model
         text = np.empty(answering.length_of_ids(m.items, found), np.uint8)
         answering.gather_ids(m.items, found, text)
         names = map(bytes.decode, text.tobytes().split(_SEPARATOR))
@@ -132,8 +163,9 @@ class Ranker:
         for (count, personal), own_scores in zip(found[:, :FIRST_ITEM].tolist(), scores.tolist()):  # noqa: B905
             answer = Answer(map(Recommendation, islice(names, count), own_scores))
             answer.personal, answer.snapshot, answer.unavailable = bool(personal), self.name, ()
-            if query.where.hints:
-                answer.hints = query.where.hints
+            answer._earlier = earlier if count == k else None
+            if hints:
+                answer.hints = hints
             answers.append(answer)
         return answers
 
@@ -150,11 +182,12 @@ class Ranker:
         return found, scores
 
     def _search(
-        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int, spare: int = 0
     ) -> tuple[Array, Array]:
+        """`spare` asks for up to so many more of the candidates that are scored anyway."""
         if query.newest:
             return self._search_newest(m, s, users, query, lists, k)
-        return self._search_best(m, s, users, query, lists, k, depth)
+        return self._search_best(m, s, users, query, lists, k, depth, spare)
 
     def _search_newest(
         self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int
@@ -167,15 +200,16 @@ class Ranker:
         return found[:, : FIRST_ITEM + k].copy(), scores[:, :k].copy()
 
     def _search_best(
-        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int
+        self, m: Model, s: Scratch, users: Array, query: Query, lists: _Lists, k: int, depth: int, spare: int = 0
     ) -> tuple[Array, Array]:
         recent, denied = lists
         among, listed = self._items_to_search(s, users, query, lists, k, depth)
-        found, scores = np.empty((len(users), FIRST_ITEM + k), np.int32), np.empty((len(users), k), np.float32)
-        filters = denied, query.where.program, query.exclude, query.scoring, 1.0 - query.long_tail
+        found = np.empty((len(users), FIRST_ITEM + k + spare), np.int32)
+        scores = np.empty((len(users), k + spare), np.float32)
+        filters = denied, query.where.program, query.exclude, query.scoring, 1.0 - query.long_tail, k
         if answering.answer(m, s, users, recent, query.personal, query.offered, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
-            found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER)
+            found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER, spare)
         return found, scores
 
     def _items_to_search(

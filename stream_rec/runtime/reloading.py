@@ -1,6 +1,7 @@
 """Puts edits of the settings file's placements in force while the process runs."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from stream_rec.engine.queries import Queries
@@ -13,6 +14,8 @@ from stream_rec.settings.root import Origin
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
+RETRY_SECONDS = 10
+"""A refused edit may name an attribute whose feed is still on its way."""
 
 
 class Reloader:
@@ -23,6 +26,7 @@ class Reloader:
         self._at_start: dict[str, object] = {}
         self._last_read: bytes | None = None
         self._handled: bytes | None = None
+        self._retry_at = 0.0
 
     def run(self, workers: Workers) -> None:
         while not workers.stopping.wait(POLL_SECONDS):
@@ -36,20 +40,22 @@ class Reloader:
         except OSError:
             content = b""
         settled, self._last_read = content == self._last_read, content
-        if settled and content != self._handled:
-            self._handled = content
+        refused = self._placements.refused
+        if settled and (content != self._handled or (refused and time.monotonic() > self._retry_at)):
+            self._handled, self._retry_at = content, time.monotonic() + RETRY_SECONDS
             try:
                 self._reload(content)
             except InputError as error:
+                if str(error) != refused:
+                    logger.error("keeping the placements as they were: %s", error)
                 self._placements.refused = str(error)
-                logger.error("keeping the placements as they were: %s", error)
 
     def _reload(self, content: bytes) -> None:
         placements, before = self._placements, self._placements.settings
         if before and not content.strip():
             raise InputError(f"the settings file {self._origin.file} is empty or cannot be read")
         settings = load_settings(*self._origin, content)
-        placements.replace(settings.placements)
+        placements.replace(settings.placements, self._model())
         if settings.placements != before:
             logger.info("placements reloaded: %s", ", ".join(settings.placements) or "none")
         others = settings.model_dump(exclude={"placements"})

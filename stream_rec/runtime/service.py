@@ -28,6 +28,7 @@ class Service(ABC):
         self.settings = settings
         self.placements = Placements(settings.placements)
         self.metrics = Metrics()
+        self.metrics.watch_placements(lambda: self.placements.refused is not None)
         self.workers = Workers(settings.runtime.stuck_seconds)
         self.ready = self.workers.ready
         self.metrics.watch_model(lambda: None if (model := self._answering()) is None else model.stats())
@@ -83,4 +84,4 @@ def load_kernels(dim: int) -> None:
 def _learn_and_answer(dim: int) -> None:
     model = Recommender(dim=dim)
     model.learn(["user"], ["item"])
-    model.recommend("user")
+    model.recommend(k=1, cursor=model.trending(1).cursor, max_per={"item_id": 1}, explain=True)

@@ -24,9 +24,6 @@ else:
 
 class _QuerySettings(Section):
     query: QueryName = Field("recommend", description="What to list.")
-    fallback: QueryName | None = Field(
-        None, description="A query that fills the places that `query` leaves, under the same rules."
-    )
     k: int | None = Field(None, description="How many items to give: by default 20, or all of the candidates.")
 
     def options(self) -> dict[str, Any]:

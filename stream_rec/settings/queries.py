@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict, get_type_hint
 Id = str | int
 Ids = tuple[Id, ...]
 Scalar = str | bool | int | float | None
+Fallback = Literal["recommend", "similar", "trending", "newest"]
 
 
 class Parameter(NamedTuple):
@@ -57,6 +58,9 @@ class Options(TypedDict, total=False):
     max_per: Annotated[
         Mapping[str, int] | None,
         Parameter(dict[str, int], "At most so many items with one value of an attribute.", "ATTRIBUTE=COUNT"),
+    ]
+    fallback: Annotated[
+        Fallback | None, Parameter(Fallback, "A query that fills the places that are left, under the same rules.")
     ]
     fields: Annotated[
         Iterable[str], Parameter(tuple[str, ...], "Attributes to give with each item.", "NAME", "--field")

@@ -84,6 +84,14 @@ def test_alerts_watch_only_this_release_and_the_dashboard_is_whole(everything):
     assert json.loads(shipped) == json.loads((CHART / "files/dashboard.json").read_text())
 
 
+def test_placements_reach_the_product_and_changing_them_restarts_no_pod(tmp_path):
+    home = {"k": 12, "where": 'brand != "é" AND price < $most', "boost": {"brand = 'acme'": 1.5}, "pin": {"7": 1}}
+    before, after = (render(LEAST | {"settings": {"placements": table}}) for table in ({}, {"home": home}))
+    assert before[TRAINER] == after[TRAINER] != render(LEAST | {"settings": {"model": {"seed": 1}}})[TRAINER]
+    settings = load_settings(tmp_path / Pod(after, TRAINER, tmp_path).environment()["STREAM_REC_CONFIG"])
+    assert settings.placements["home"].options() == home
+
+
 def test_the_product_reads_the_rendered_settings_and_secrets_as_they_were_given(everything, tmp_path, monkeypatch):
     secrets = {"api": {"token": "t"}, "login": {"username": "me", "password": "0012"}, "s3": {}}
     environment = Pod(everything, TRAINER, tmp_path, secrets).environment()

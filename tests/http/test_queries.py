@@ -33,7 +33,7 @@ def items(model):
 def as_json(answer):
     assert answer
     scored = [{"item": item, "score": score} for item, score in answer]
-    return {"items": scored, "personal": answer.personal, "snapshot": answer.snapshot}
+    return {"items": scored, "personal": answer.personal, "snapshot": answer.snapshot, "cursor": answer.cursor}
 
 
 def test_each_query_gives_what_the_library_gives(ask, model, items):
