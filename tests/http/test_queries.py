@@ -20,7 +20,7 @@ def ask(request, client):
         promised = described["paths"][f"/v1/{query}"][request.param.lower()]["responses"][str(status)]
         schema = promised["content"][response.headers["content-type"]]["schema"]
         jsonschema.Draft202012Validator(schema | {"components": described["components"]}).validate(response.json())
-        return response.json()
+        return response.json(object_hook=lambda table: {key: table[key] for key in table.keys() - {"request_id"}})
 
     return send
 
