@@ -47,7 +47,9 @@ def lists(count: int) -> dict[str, tuple[list[object], dict[str, str]]]:
 def feed_seconds(rows: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         cells = ([*(product(at) | {"regions": "de|fr"}).values()] for at in range(rows))
-        (path := Path(folder, "feed.csv")).write_text("\n".join(",".join(map(str, row)) for row in (product(0), *cells)))
+        (path := Path(folder, "feed.csv")).write_text(
+            "\n".join(",".join(map(str, row)) for row in (product(0), *cells))
+        )
         settings = SourceSettings(mapping={"role": "catalogue"})
         return seconds(partial(list, read_to_end(str(path), settings)), time.process_time)
 

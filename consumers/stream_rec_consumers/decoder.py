@@ -16,11 +16,11 @@ from stream_rec_consumers.fields.messages import Message, MessageValues, PlainMe
 from stream_rec_consumers.fields.values import Integers, Rows, Values
 from stream_rec_consumers.formats.format import DecoderPaused, Format, MessageBatch
 from stream_rec_consumers.formats.json import JsonFormat
-from stream_rec_consumers.formats.own import own_rows, read_own
 from stream_rec_consumers.formats.tsv import TsvFormat
 from stream_rec_consumers.mapping.mapper import Mapper
 from stream_rec_consumers.mapping.roles import mapper_for
 from stream_rec_consumers.outcomes import Decoded, Outcome, Outcomes
+from stream_rec_consumers.own_messages import own_rows, read_own
 from stream_rec_consumers.suggestions.unmapped import UnmappedFields, usable
 
 if TYPE_CHECKING:

@@ -86,7 +86,7 @@ def _as_it_is(seen: "Preview", with_events: bool) -> Iterator[str]:
         for first in (first for first in seen.rejections if first.reason == reason):
             yield f"    {first.topic}[{first.partition}] at {first.offset}: {first.detail}: {first.value}"
     if seen.skipped:
-        yield f"  bad elements or attributes in accepted messages: {seen.skipped:,}"
+        yield f"  bad list elements, prices or attributes in accepted messages: {seen.skipped:,}"
     yield from (f"`run` would stop: {problem}" for problem in seen.problems)
     yield from [*_table(seen.events), *_attributes(seen.attributes)] if with_events else ()
     yield from ("", *seen.notes)

@@ -96,7 +96,7 @@ class Preview:
 
 def preview(url: str, settings: SourceSettings, messages: int, seconds: float) -> Preview:
     seen, duplicates = Preview(), Deduplicator(settings.duplicate_window)
-    inspected = InspectedSource.model_construct(settings.model_fields_set, **dict(settings))
+    inspected = InspectedSource.of(settings)
     reading = Reading(url, inspected, until_end=True, passive=True)
     with _logging_into(seen.notes), closing(open_source(reading)) as source:
         deadline = time.monotonic() + seconds

@@ -103,7 +103,8 @@ class Log:
 
 def _shows_interest(batch: EventBatch) -> NDArray[np.bool_]:
     """A dislike or a return is learnt, but is no click to foresee."""
-    return np.logical_and(batch.kinds == Kind.CLICK, batch.types is None or batch.types < EventType.CART_REMOVAL)
+    marks: NDArray[np.bool_] = batch.kinds == Kind.CLICK
+    return marks if batch.types is None else marks & (batch.types < EventType.CART_REMOVAL)
 
 
 def grouped(owners: Numbers) -> Grouped:

@@ -20,9 +20,7 @@ _RATE = (*_VARIANT, "metric")
 QUESTIONS = {
     "Is it keeping up?": [
         Metric("events_total", "counter", "Messages read: accepted, ignored or rejected.", ("outcome", "reason")),
-        Metric(
-            "skipped_values_total", "counter", "Bad elements of lists, and unreadable attributes, in accepted messages."
-        ),
+        Metric("skipped_values_total", "counter", "Bad list elements, prices and attributes in accepted messages."),
         Metric("source_up", "gauge", "0 while the brokers, a partition's leader or the topic are away, else 1."),
         Metric("lag_messages", "gauge", "Messages in the partition that are not read yet.", ("topic", "partition")),
         Metric("lag_seconds", "gauge", "How far reading is behind; 0 when caught up.", ("topic", "partition")),

@@ -29,7 +29,7 @@ class Tally:
     missed: int = 0
     """Offsets that retention removed before they were read."""
     skipped: int = 0
-    """Bad elements in the lists of accepted messages."""
+    """Bad values in accepted messages: elements of lists, prices and attributes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,10 @@ class InspectedSource(SourceSettings):
 
     _diagnoses: dict[str, Callable[[], Diagnosis]] = PrivateAttr(default_factory=dict)
 
+    @classmethod
+    def of(cls, settings: SourceSettings) -> "InspectedSource":
+        return cls.model_construct(settings.model_fields_set, **dict(settings))
+
     def offer(self, name: str, diagnose: Callable[[], Diagnosis]) -> None:
         """`name` is a key for `[source.topics]`. `diagnose` is called once reading has ended."""
         self._diagnoses[name] = diagnose

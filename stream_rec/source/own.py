@@ -37,7 +37,9 @@ class OwnMessage(msgspec.Struct, omit_defaults=True, gc=False):
     listing: Listing | None = None
 
 
-MEANINGS = {each.name.lower(): (each, EventType.VIEW) for each in Kind if each != Kind.CLICK}
+MEANINGS: dict[str, tuple[Kind, EventType]] = {
+    each.name.lower(): (each, EventType.VIEW) for each in Kind if each != Kind.CLICK
+}
 MEANINGS |= {each.name.lower(): (Kind.CLICK, each) for each in EventType}
 _NAMES = {meaning: name for name, meaning in MEANINGS.items()}
 

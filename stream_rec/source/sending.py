@@ -70,8 +70,8 @@ class Sending:
             if dry:
                 return sent
             try:
-                _write(writer, chain.from_iterable(map(own_messages, outgoing.unsent())), self.replace)
-                _write(writer, (OwnMessage("remove", items=[item]) for item in removed), self.replace)
+                _write(writer, chain.from_iterable(map(own_messages, outgoing.unsent())))
+                _write(writer, (OwnMessage("remove", items=[item]) for item in removed))
             except KeyboardInterrupt:
                 sent.failure = "interrupted"
         sent.delivered, sent.failed = writer.delivered, writer.failed
@@ -134,10 +134,10 @@ class Sending:
 
 def _for_scanning(settings: SourceSettings) -> SourceSettings:
     """Reads from the start, and neither stops nor warns at messages that the mapping does not fit."""
-    return InspectedSource.model_construct(settings.model_fields_set, **dict(settings) | {"start": "earliest"})
+    return InspectedSource.of(settings).model_copy(update={"start": "earliest"})
 
 
-def _write(writer: Writer, messages: Iterable[OwnMessage], is_full_feed: bool) -> None:
+def _write(writer: Writer, messages: Iterable[OwnMessage]) -> None:
     """Returns once all are confirmed, or soon after one has failed."""
     for number, message in enumerate(messages):
         if not number % _MESSAGES_BETWEEN_CHECKS:
@@ -146,7 +146,7 @@ def _write(writer: Writer, messages: Iterable[OwnMessage], is_full_feed: bool) -
             break
         key = route = (message.user or message.items[0]).encode()
         value = encode(message)
-        if message.listing is not None and message.listing.partial and not is_full_feed:
+        if message.listing is not None and message.listing.partial:
             key += b"\0" + _named_fields(message.listing)
         while not writer.put(key, value, route):
             writer.flush(0.05)

@@ -102,6 +102,8 @@ COLUMNS = {
     "organic": (["true", "FALSE", "Yes"], [True, False, True]),
     "published": (["2024-05-21", "2024-05-01T12:00:00Z", ""], [MAY_21, Time(NOON), None]),
     "first_sold": (["5/1/2024 12:00", "5/21/2024", ""], [Time(NOON), MAY_21, None]),
+    "sold_on": (["45433", "45413.5", ""], [MAY_21, Time(NOON), None]),
+    "created": (["1714564800", "1714564800000", ""], [Time(NOON), Time(NOON), None]),
     "unclear_day": (["01/02/2024", "03/04/2024", "01/02/2024"], None),
     "unclear_number": (["1,234", "5", "6"], None),
     "store": (["10115", "01067", "80331"], None),
@@ -126,10 +128,22 @@ def test_a_tables_column_has_one_type_that_all_its_cells_decide(tmp_path, caplog
     assert (settled["unclear_number"], settled["unclear_day"]) == (1234, Time(1_706_745_600_000))
 
 
+@pytest.mark.parametrize("row", ["a;5,25;1.200", "a;5.25;1,200"])
+def test_one_column_settles_the_decimal_mark_of_another_and_one_with_no_name_is_left_out(tmp_path, row):
+    (path := tmp_path / "feed.csv").write_text(f";item_id;price;stock\n0;{row}\n")
+    assert read(path)[0].attributes == {"price": 5.25, "stock": 1200}
+
+
 def test_a_cell_far_down_a_file_decides_for_the_first_too(tmp_path):
     (path := tmp_path / "feed.csv").write_text("item_id,store\n" + "a,10115\n" * 70_000 + "b,01067\n")
     first = next(deliveries(path, mapping={"role": "catalogue"})).events[:1]
     assert listings(first)[0].attributes == {"store": "10115"}
+
+
+def test_a_file_whose_quotes_are_ordinary_has_attributes_and_one_with_no_header_has_none(tmp_path):
+    (path := tmp_path / "feed.tsv").write_text('item_id\tscreen\na\t"15 inch\n')
+    assert read(path, format="tsv")[0].attributes == {"screen": '"15 inch'}
+    assert [each.attributes for each in read(path, format="tsv", item=0)] == [{}, {}]
 
 
 def test_parquet_keeps_its_types(tmp_path):

@@ -34,6 +34,7 @@ def test_an_event_with_no_type_is_a_purchase_if_it_has_an_order_or_the_mapping_s
         ({"price": "$1,299.50", "revenue": 1}, 1299.5),
         ({"revenue": 30, "quantity": 3}, 30),
         ({"price": 4, "quantity": -2}, 8),
+        ({"price": "(4.00)", "quantity": "2-"}, 8),
         ({"price": "free"}, 0),
         ({"price": "1,234"}, 0),
         ({"price": 1e300, "quantity": 1e300}, 0),
@@ -42,6 +43,7 @@ def test_an_event_with_no_type_is_a_purchase_if_it_has_an_order_or_the_mapping_s
 def test_revenue_is_price_times_quantity_and_never_costs_the_purchase(fields, revenue):
     values = [click(event_type="purchase", **fields), click(price=5), click(event_type="purchase", price=1)]
     assert decode(values).events.revenue.tolist() == [revenue, 0, 1]
+    assert decode(values).tally().skipped == (fields.get("price") in ("free", "1,234"))
 
 
 def test_each_line_of_an_order_has_its_own_revenue_and_lines_with_no_price_share_the_total():
@@ -63,6 +65,7 @@ def test_each_line_of_an_order_has_its_own_revenue_and_lines_with_no_price_share
     ("fields", "mapping", "meaning"),
     [
         ({"quantity": -1}, {}, "return"),
+        ({"quantity": "1-"}, {}, "return"),
         ({"quantity": -1}, {"negative": []}, "view"),
         ({"quantity": -1, "event_type": "cart"}, {}, "cart_removal"),
         ({"status": "wc-refunded"}, {"negative": "status"}, "return"),
@@ -81,7 +84,7 @@ def test_values_can_take_interest_back(fields, mapping, meaning):
 
 def test_a_file_of_orders_keeps_its_types_orders_and_revenue_through_sorting(tmp_path):
     path = tmp_path / "orders.csv"
-    path.write_text("User ID,Item ID,Timestamp,Order ID,Unit Price,Quantity\nu,b,2e9,8,2.50,-2\nu,a,1e9,7,$3.00,1\n")
+    path.write_text("User ID,Item ID,Timestamp,Order ID,Unit Price,Quantity\nu,b,2e9,8.0,2.50,-2\nu,a,1e9,7,$3.00,1\n")
     events = events_of(deliveries(path))
     assert (meanings(events), events.revenue.tolist()) == (["purchase", "return"], [3, 5])
     assert events.orders.tolist() == order_hashes([7, 8]).tolist()

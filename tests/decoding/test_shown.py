@@ -71,6 +71,14 @@ def test_a_log_with_a_row_for_each_impression_gives_places_and_clicks(tmp_path):
     assert events.requests.to_pylist() == ["r"] * 4
 
 
+def test_a_log_of_impressions_that_is_exported_again_is_not_learnt_twice(tmp_path):
+    rows = [f"u{n % 7},i{n},{1_700_000_000 + n},impression\n" for n in range(60)]
+    for name, count in (("first.csv", 40), ("again.csv", 60)):
+        (tmp_path / name).write_text("user_id,item_id,timestamp,event_type\n" + "".join(rows[:count]))
+    *_, last = deliveries(tmp_path / "first.csv")
+    assert len(events_of(deliveries(tmp_path / "again.csv", last.position))) == 20
+
+
 def test_each_list_of_a_batch_counts_its_own_places():
     event = {"type": "track", "userId": "u", "event": "Product List Viewed"}
     lists = [event | {"properties": {"products": [{"product_id": id} for id in ids]}} for ids in ("ab", "cd")]

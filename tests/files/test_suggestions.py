@@ -177,7 +177,13 @@ def test_saving_over_a_file_that_holds_no_settings_is_refused(tmp_path):
         (table("", [[f"u{act.user}", f"i{act.item}"] for act in LOG], " "), {"user": "0", "item": "1"}),
         (
             table("user_id,item_id,clicked", [[act.user, act.item, act.weight % 2] for act in LOG]),
-            {"type": "clicked", "types": {"1": 1}},
+            {"clicked": "clicked"},
+        ),
+        (
+            table(
+                "user_id,item_id,rec_id,slot,is_click", [[a.user, a.item, a.id, a.item % 5, a.user % 2] for a in LOG]
+            ),
+            {"request": "rec_id", "position": "slot", "first_position": 0, "clicked": "is_click"},
         ),
         (
             table("sessionId,userId,itemId", [[act.user, "NA" if act.user % 4 else 7, act.item] for act in LOG]),
@@ -205,6 +211,7 @@ def test_saving_over_a_file_that_holds_no_settings_is_refused(tmp_path):
         "time second",
         "spaces",
         "flag",
+        "impressions",
         "few logins",
         "no preset",
         "preset",

@@ -131,7 +131,7 @@ def shopify_orders():
             rows[-1] += [f"Mug {act.item}", "9.50", f"M-{act.item}", "" if line else f"Buyer {act.user}"]
             rows[-1] += [1_555_010_000 + act.user, "Two\nlines" * (number % 9 == 0), "", "Acme", "7" * (number == 5)]
             rows[-1] += ["" if line else 5_100_000_000_000 + number, "", "web"]
-    expected = events(acts, lambda act: f"c{act.user}@example.com", lambda act: f"M-{act.item}", lambda act: 1)
+    expected = events(acts, lambda act: f"c{act.user}@example.com", lambda act: f"M-{act.item}", lambda act: BUY)
     return table(header, rows), expected
 
 
@@ -143,7 +143,7 @@ def shopify_webhooks():
         return {"id": act.time, "user_id": None, **times, "customer": customer, "line_items": lines}
 
     acts = [act._replace(item=act.item + n) for act in LOG for n in range(2)]
-    return lines(map(order, LOG)), events(acts, weight=lambda act: 1)
+    return lines(map(order, LOG)), events(acts, weight=lambda act: BUY)
 
 
 def personalize():

@@ -50,7 +50,9 @@ class Found:
 
     def at(self, rows: Rows) -> pa.Array:
         """After `first`: the values of these messages, all of which have one."""
-        return self.values if np.array_equal(rows, self.rows) else self.values.take(np.searchsorted(self.rows, rows))
+        if np.array_equal(rows, self.rows):
+            return self.values
+        return self.values.take(self.spread(np.arange(len(self)), int(self.rows.max(initial=0)) + 1, 0)[rows])
 
 
 NOTHING = Found(pa.nulls(0, pa.string()), np.empty(0, np.intp))

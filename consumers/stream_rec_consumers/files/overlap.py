@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
 from stream_rec.errors import InputError
-from stream_rec.events import NO_TIME, EventBatch, Kind
+from stream_rec.events import NO_TIME, EventBatch
 from stream_rec.source import Position
 from stream_rec_consumers.click_span import stored_span
 from stream_rec_consumers.fields.values import Hashes
@@ -173,7 +173,7 @@ class OverlapSearch:
 
 
 def _click_rows(events: EventBatch) -> NDArray[np.intp]:
-    return np.flatnonzero(events.kinds == Kind.CLICK)
+    return np.flatnonzero(events.is_activity)
 
 
 def _hashes(events: EventBatch, rows: NDArray[np.intp]) -> Iterator[int]:

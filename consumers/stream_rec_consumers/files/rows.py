@@ -156,7 +156,12 @@ class _TableRows:
         self.lacks_header = not header.rows and not is_by_number(mapper.paths["item"])
         if isinstance(mapper.settings, InspectedSource) and "\ufffd" in self._file.head().decode(errors="replace")[:-1]:
             log.warning("%s is not all UTF-8, and such rows are rejected; set source.encoding", self._file.name)
-        ids = [path for name in ("user", "item", "anonymous") for path in mapper.paths.get(name, ()) if not path[1:]]
+        ids = [
+            path
+            for name in ("user", "item", "anonymous", "order")
+            for path in mapper.paths.get(name, ())
+            if not path[1:]
+        ]
         self._cells = Cells(self._file.name, [name for name in header.names if is_mapped(name, ids)], header.rows > 0)
         options: dict[str, Any] = {"auto_detect": False, "header": False, "hive_partitioning": False}
         options |= {"columns": dict.fromkeys(header.names, "VARCHAR"), "skip": header.rows, "delim": header.separator}

@@ -1,5 +1,6 @@
 """Writes messages to one topic, and counts what became of them."""
 
+import logging
 from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, murmur2
@@ -8,6 +9,8 @@ from stream_rec.errors import InputError
 from stream_rec.settings.source import SourceSettings
 from stream_rec_consumers.kafka.client import Address, Clients, count_partitions
 from stream_rec_consumers.kafka.cluster import Cluster
+
+log = logging.getLogger(__name__)
 
 _ANY_PARTITION = -1
 _PATIENCE = 3
@@ -34,8 +37,11 @@ class KafkaWriter:
         self._producer = self._clients.create(Producer, defaults, {"transactional.id": None, "on_delivery": self._note})
 
     def connect(self) -> None:
-        Cluster(self._clients, [self._topic]).await_metadata(self._wait_seconds, whole=False)  # it names the cause
+        # Unlike a producer, this says why the brokers cannot be reached.
+        known = Cluster(self._clients, [self._topic]).await_metadata(self._wait_seconds, whole=False).topic_ids
         self._partitions = count_partitions(self._producer, self._clients, self._topic, "topic")
+        if not known:
+            log.warning("topic %s did not exist, and the brokers have created it", self._topic)
 
     def put(self, key: bytes, value: bytes, route: bytes | None = None) -> bool:
         partition = _ANY_PARTITION if route is None else murmur2(route, self._partitions)

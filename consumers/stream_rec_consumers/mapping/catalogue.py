@@ -14,10 +14,10 @@ from stream_rec.events.missing import CONTAINER, NO_IDS
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.paths import KEY, Each, Path
 from stream_rec.settings.source import SourceSettings
-from stream_rec_consumers.attributes.extraction import Attributes
 from stream_rec_consumers.fields.search import Found, joined
 from stream_rec_consumers.fields.tables import plain_name
 from stream_rec_consumers.fields.values import Rows
+from stream_rec_consumers.mapping.attributes.extraction import Attributes
 from stream_rec_consumers.mapping.mapper import ArrivalTimes, Mapper
 from stream_rec_consumers.mapping.numbers import as_numbers, number_or_nan
 from stream_rec_consumers.mapping.paths import readings_of, roots_of
@@ -67,7 +67,7 @@ class CatalogueMapper(Mapper):
         self.attributes = Attributes(mapping, topic)
 
     def paths_read(self) -> list[Path] | None:
-        return None if self.mapping.format == "json" else super().paths_read()
+        return None if self.attributes.have_names else super().paths_read()
 
     def _events(self, records: Records, arrivals: ArrivalTimes | None) -> tuple[EventBatch, Rows]:
         outcomes = records.outcomes

@@ -58,8 +58,7 @@ class Meanings(NamedTuple):
     weights: NDArray[np.float64]
 
     def put(self, rows: NDArray[np.intp] | NDArray[np.bool_], values: "Meaning | Meanings") -> None:
-        for column, value in zip(self, values, strict=True):
-            column[rows] = value
+        self.kinds[rows], self.types[rows], self.weights[rows] = values
 
 
 class EventTypes:

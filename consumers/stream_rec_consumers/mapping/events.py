@@ -58,8 +58,9 @@ class EventMapper(Mapper):
     ) -> Decoded:
         decoded = super().map(messages, outcomes, errors, arrivals)
         types = decoded.events.types
-        if self._of_orders is None or types is None or not len(rows := np.unique(decoded.origins[_are_sales(types)])):
+        if self._of_orders is None or types is None or not (sales := _are_sales(types)).any():
             return decoded
+        rows = np.unique(decoded.origins[sales]).astype(np.intp)
         self._of_orders.time_formats = self.time_formats
         of_rows = arrivals and (lambda inner: arrivals(rows[inner]))
         return decoded.updated(rows, self._of_orders.map(messages.take(rows), outcomes[rows], {}, of_rows))

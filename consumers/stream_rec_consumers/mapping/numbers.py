@@ -15,7 +15,7 @@ _FEW = 48
 _DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 """Not 1,234, which may be a thousand."""
 CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺]|USD|EUR|GBP|JPY|CHF|CAD|AUD|SEK|NOK|DKK|PLN|CZK|INR|CNY|KRW|BRL|MXN|kr|zł)"
-_AMOUNT = re.compile(rf"\+?([-−]?)(?:{CURRENCY}\s?)?(-?)(\d[\d.,'’\s]{{0,32}}?)(?:\s?{CURRENCY})?")  # noqa: RUF001
+_AMOUNT = re.compile(rf"\+?([-−(]?)(?:{CURRENCY}\s?)?(-?)(\d[\d.,'’\s]{{0,32}}?)(?:\s?{CURRENCY})?(-?)\)?")  # noqa: RUF001
 _DIGITS = re.compile(r"(\d+|[1-9]\d{0,2}(\D)\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?")
 """The whole part, what groups its digits, and the fraction."""
 _UNCLEAR = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
@@ -45,7 +45,7 @@ def as_numbers(column: pa.Array) -> Floats:
 
 
 def as_amounts(column: pa.Array) -> Floats:
-    """Like `as_numbers`, but also reads amounts of money, such as `$1,299.00`."""
+    """Like `as_numbers`, but also reads amounts of money, such as `$1,299.00`, and an account's `(5)` or `5-`."""
     numbers = as_numbers(column)
     if pa.types.is_string(column.type) and (unread := np.isnan(numbers)).any():
         numbers = numbers.copy()
@@ -62,7 +62,7 @@ def amount_or_nan(text: str, mark: str | None = None) -> float:
         if mark is None and unclear[1] == ",":
             return math.nan
         number = int(amount[3].replace(unclear[1], "")) / (1000 if unclear[1] == (mark or ".") else 1)
-    return -number if amount[1] or amount[2] else number
+    return -number if amount[1] or amount[2] or amount[4] else number
 
 
 def cast_to_floats(column: pa.Array) -> Floats:

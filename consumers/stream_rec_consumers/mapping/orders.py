@@ -19,9 +19,9 @@ def orders_of(records: Records, sales: Mask, rows: Rows) -> Hashes | None:
 def revenue_of(records: Records, sales: Mask, rows: Rows) -> Floats | None:
     """Price times quantity. Events with no price share the revenue of their line, or of their whole order.
 
-    An amount that cannot be read counts as none, since the purchase is still worth learning.
+    An amount that cannot be read is skipped, since the purchase is still worth learning.
     """
-    prices, totals = (np.abs(amounts(records, name, sales))[rows] for name in ("price", "revenue"))
+    prices, totals = (np.abs(amounts(records, name, sales, counted=True))[rows] for name in ("price", "revenue"))
     if np.isnan(prices).all() and np.isnan(totals).all():
         return None
     quantities, sources = np.abs(amounts(records, "quantity", sales))[rows], records.sources("revenue")[rows]
@@ -30,7 +30,10 @@ def revenue_of(records: Records, sales: Mask, rows: Rows) -> Floats | None:
     return np.nan_to_num(np.where(np.isnan(lines), totals / np.bincount(sources)[sources], lines), posinf=0)
 
 
-def amounts(records: Records, name: str, wanted: Mask) -> Floats:
-    """Each record's number at a setting's paths, or NaN."""
+def amounts(records: Records, name: str, wanted: Mask, counted: bool = False) -> Floats:
+    """Each record's number at a setting's paths, or NaN. With `counted`, an unreadable one counts as skipped."""
     found = records.find(name, wanted).first()
-    return found.spread(as_amounts(found.values), len(records), np.nan)
+    numbers = as_amounts(found.values)
+    if counted:
+        records.skipped[found.rows] += ~np.isfinite(numbers)
+    return found.spread(numbers, len(records), np.nan)

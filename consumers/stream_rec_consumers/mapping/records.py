@@ -80,7 +80,7 @@ class Records:
         for through in lists:
             self._split(through)
         self.skipped = np.zeros(len(self), np.intp)
-        """How many elements of each record's own list were of no use."""
+        """How many values of each record, such as the elements of its own list, were of no use."""
 
     def __len__(self) -> int:
         return len(self.outcomes)

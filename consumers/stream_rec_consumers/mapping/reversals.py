@@ -12,7 +12,7 @@ from stream_rec.events.missing import BLANKS
 from stream_rec.settings.paths import Path
 from stream_rec_consumers.fields.search import as_mask
 from stream_rec_consumers.fields.values import Rows, as_text
-from stream_rec_consumers.mapping.numbers import as_numbers
+from stream_rec_consumers.mapping.numbers import as_amounts
 from stream_rec_consumers.mapping.records import Records
 
 Marks = NDArray[np.uint8]
@@ -33,13 +33,13 @@ def marks_of(values: pa.Array, path: Path) -> Marks:
     flag = next((mark for pattern, mark in _FLAGS.items() if re.search(pattern, name)), 0)
     below_zero = np.uint8(EventType.DISLIKE if re.search(_OPINION, name) else EventType.RETURN)
     if not (flag or pa.types.is_string(values.type)):
-        return (as_numbers(values) < 0) * below_zero
+        return (as_amounts(values) < 0) * below_zero
     encoded = as_text(values).dictionary_encode()
     texts = encoded.dictionary
     if flag:
         marks = ~as_mask(pc.match_substring_regex(texts, f"^{_NO}")) * np.uint8(flag)
     else:
-        marks = (as_numbers(texts) < 0) * below_zero
+        marks = (as_amounts(texts) < 0) * below_zero
         words = np.flatnonzero(as_mask(pc.match_substring_regex(texts, "^[A-Za-z].{0,63}$")))
         marks[words] = list(map(_status_mark, texts.take(words).to_pylist()))
     return marks.take(np.asarray(encoded.indices))

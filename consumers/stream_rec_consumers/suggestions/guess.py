@@ -95,6 +95,8 @@ class Guess:
     def choose_events(self, by_values: bool) -> bool:
         """Says whether a user and an item were found. `by_values` allows ids whose names say nothing."""
         ids = [name for name in ("item", "user") if not (self._is_set(name) or self._take(name, self.candidates(name)))]
+        if not (self._is_set("type") or self._is_set("clicked") or self.found("type")):
+            self._take("clicked", [each for each in self.candidates("clicked") if is_flag(each.field)])
         for setting in ("type", "time"):
             if not (self._is_set(setting) or self._take(setting, self.candidates(setting))):
                 self.settings.pop(setting, None)
@@ -227,6 +229,11 @@ class Guess:
         for setting in ("order", "price", "quantity", "request", "position"):
             if setting not in self.mapping.model_fields_set and not self.found(setting):
                 self.settings.update((setting, field.path) for field, _ in self.candidates(setting)[:1])
+        untyped = not (self.found("type") or self.found("order") or {"default_type", "clicked"} & self.settings.keys())
+        if untyped and self.found("quantity"):
+            self.settings["default_type"] = "purchase"
+            flags = as_flags({"default_type": "view"})
+            self.alternatives.append(f"events with a quantity and no type are taken as purchases; otherwise: {flags}")
         if (places := as_numbers(self.found("position").values)).size and places.min() == 0:
             self.settings.setdefault("first_position", 0)
         for field, _ in self.candidates("rating")[:1] if "rating" not in self._start else ():

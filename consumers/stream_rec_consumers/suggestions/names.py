@@ -44,6 +44,7 @@ _SCORES = {
         "quantity|qty|units$|(order|financial|payment|purchase|transaction|booking)(status|state)$": CERTAIN,
         "(rating|vote|amount|total|revenue|status|state)$|(is|was)?(returned|refunded|cancell?ed)(at|on)?$": 5,
     },
+    "clicked": {"(is|has|was)?(click|clicked|clk)$": CERTAIN},
     "order": {f"(order|invoice|transaction|receipt){_ID}|invoice$": CERTAIN},
     "price": {f"(unit|{_ITEMS})?price$": CERTAIN},
     "quantity": {"quantity|qty|units$": CERTAIN},

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 
 from stream_rec.errors import InputError
 from stream_rec.settings.mapping import MappingSettings
-from stream_rec_consumers.attributes.readers import BOOLEANS, NO_VALUES, AttributeReader, named_as
+from stream_rec_consumers.mapping.attributes.readers import BOOLEANS, NO_VALUES, AttributeReader, named_as
 from stream_rec_consumers.mapping.numbers import CURRENCY
-from stream_rec_consumers.mapping.time_formats import time_formats
+from stream_rec_consumers.mapping.time_formats import SPREADSHEET_DAYS, time_formats
 from stream_rec_consumers.mapping.times import as_milliseconds
 
 log = logging.getLogger(__name__)
 
 
 def _amount(digits: str) -> str:
-    return rf"[-+−]?({CURRENCY}\pZ?)?-?({digits})(\pZ?{CURRENCY})?"  # noqa: RUF001
+    return rf"[-+−(]?({CURRENCY}\pZ?)?-?({digits})(\pZ?{CURRENCY})?[-)]?"  # noqa: RUF001
 
 
 _GROUPS = r"[1-9]\d{0,2}(['’\pZ]\d{3})+"  # noqa: RUF001
@@ -30,6 +30,8 @@ _SHAPES = {
     "comma": _amount(rf"(\d+|{_GROUPS}),\d+|[1-9]\d{{0,2}}((\.\d{{3}})+,\d+|(\.\d{{3}}){{2,}})"),
     "unclear point": _amount(r"[1-9]\d{0,2}\.\d{3}"),
     "unclear comma": _amount(r"[1-9]\d{0,2},\d{3}"),
+    "since 1970": r"(\d{10}|[6-9]\d{8})(\d{3}){0,3}",
+    "days": SPREADSHEET_DAYS,
     "boolean": f"(?i:{'|'.join(BOOLEANS)})",
     "date": r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[ -]\pL{3,9}[ -]\d{2,4}|\pL{3,9} \d\d?,? \d{4})([T ,].{0,30})?",
     "bracketed": r"\[[^{}]*\]|\{[^:]*\}",
@@ -37,6 +39,7 @@ _SHAPES = {
     "listed": r"[^,;|]{1,20}([,;][^,;|]{1,20})+",
     "short": r"[^|]{1,40}",
 }
+_NUMBERS = "whole", "point", "comma"
 _NEARLY_ALL, _MOST = 0.99, 0.5
 _DATES_KEPT = 20_000
 
@@ -58,7 +61,13 @@ class Column:
             if shape == "date" and len(self.dates) < _DATES_KEPT:
                 self.dates |= dict.fromkeys(texts.filter(fits).to_pylist())
 
-    def reader(self, file: str, name: str, mapping: MappingSettings) -> AttributeReader:
+    def shown_mark(self) -> str | None:
+        """The decimal mark that the cells with only one reading have, if the column is mostly numbers."""
+        points, commas = (self.counts[mark] - self.counts[f"unclear {mark}"] for mark in ("point", "comma"))
+        is_numeric = sum(self.counts[shape] for shape in _NUMBERS) >= _MOST * self.cells
+        return None if points == commas or not is_numeric else "." if points > commas else ","
+
+    def reader(self, file: str, name: str, mapping: MappingSettings, files_mark: str | None) -> AttributeReader:
         """A few cells that do not fit are left out. Only a name that says its type lets those be many."""
         counts, named, given = self.counts, named_as(name), mapping.attributes.get(name)
 
@@ -70,10 +79,12 @@ class Column:
             return AttributeReader()
         if named == "code" and not given:
             return AttributeReader("text")
-        if is_all("number", "whole", "point", "comma") and (given or named == "amount" or not counts["padded"]):
-            points, commas = (counts[mark] - counts[f"unclear {mark}"] for mark in ("point", "comma"))
-            mark = mapping.decimal_mark or ("," if commas > points else "." if points or not counts["comma"] else None)
-            if mark:
+        if named == "time" and not given and counts["days"] == self.cells:
+            return AttributeReader("time", time_formats=["spreadsheet"])
+        if named == "time" and not given and counts["since 1970"] == self.cells:
+            return AttributeReader("time")
+        if is_all("number", *_NUMBERS) and (given or named == "amount" or not counts["padded"]):
+            if (mark := self.shown_mark() or mapping.decimal_mark or files_mark) or not counts["comma"]:
                 return AttributeReader("number", mark)
             log.warning(
                 "%s: %s has numbers with two readings, like 1,234, and stays text; set decimal_mark", file, name
@@ -82,8 +93,6 @@ class Column:
             return AttributeReader("boolean")
         elif is_all("time", "date") and (formats := self._time_formats(file, name, mapping)):
             return AttributeReader("time", time_formats=formats)
-        elif named == "time" and not given and counts["whole"] == self.cells:
-            return AttributeReader()
         elif given == "list" or (not given and self._is_list(name)):
             return AttributeReader("list", separators="|" if counts["piped"] else "|,;")
         return AttributeReader("skip" if given == "skip" else "text")

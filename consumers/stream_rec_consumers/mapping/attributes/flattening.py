@@ -62,16 +62,16 @@ class Flattener:
                 flat[name] = number
             elif type(value) is dict or (type(value) is list and dict in map(type, value)):
                 if depth:
-                    self._add(flat, value if type(value) is dict else _as_one(value), f"{path}.", hidden, depth - 1)
+                    self._add(flat, _as_one(value) if isinstance(value, list) else value, f"{path}.", hidden, depth - 1)
             elif not is_placeholder(value):
                 flat[name] = value
         flat.pop("", None)
 
     def _name(self, path: str, hidden: int) -> str:
-        """Empty for what a format adds, such as Debezium's `__op`."""
+        """Empty for what a format adds, such as Debezium's `__op`, and for a column with no name."""
         if taken := self._taken.get(self._loosely(path)):
             return taken
-        name = "" if (name := path[hidden:]).startswith(("__", "@")) else name
+        name = "" if (name := path[hidden:]).startswith(("__", "@", " (column ")) or name.isdecimal() else name
         return (column_name(name) if self._is_table else name).removeprefix(_WRAPPER)
 
     def _loosely(self, name: str) -> str:

@@ -15,9 +15,9 @@ from stream_rec.errors import InputError
 from stream_rec.process.logs import RateLimitedLog, printable
 from stream_rec.settings.mapping import MappingSettings
 from stream_rec.settings.paths import Each, Path, parse_path
-from stream_rec_consumers.attributes.columns import Column
-from stream_rec_consumers.attributes.flattening import Flat, Flattener, dotted
-from stream_rec_consumers.attributes.readers import UNFIT, AttributeReader
+from stream_rec_consumers.mapping.attributes.columns import Column
+from stream_rec_consumers.mapping.attributes.flattening import Flat, Flattener, dotted
+from stream_rec_consumers.mapping.attributes.readers import UNFIT, AttributeReader
 from stream_rec_consumers.mapping.paths import FIELDS_OF_ROLE, roots_of
 from stream_rec_consumers.mapping.records import Records, passes_through
 from stream_rec_consumers.outcomes import Mask
@@ -42,16 +42,21 @@ class Attributes:
         usual = AttributeReader(None, mapping.decimal_mark, formats, days=bool(mapping.operation))
         self._readers = {name: replace(usual, type=type) for name, type in mapping.attributes.items()}
         self._other_reader = self._readers.pop("*", usual)
+        self.have_names = mapping.format != "tsv"
         self._unfit = RateLimitedLog(log, f"{topic}: a value is skipped")
 
     def expect(self, is_table: bool, text_columns: Iterable[tuple[str, pa.StringArray]]) -> None:
         """Prepares for a file. `text_columns` gives all its cells of text, if it is a table."""
         self._flattener, columns = Flattener(self._taken, is_table), defaultdict[str, Column](Column)
+        self.have_names |= is_table
         for column, cells in text_columns:
             for name in self._flattener.flatten({column: None}):
                 if name[0] != "@" and (name in self._readers or self._other_reader.type is None):
                     columns[name].add(cells)
-        self._readers |= {name: column.reader(self._topic, name, self._mapping) for name, column in columns.items()}
+        marks = {column.shown_mark() for column in columns.values()} - {None}
+        mark = marks.pop() if len(marks) == 1 else None
+        for name, column in columns.items():
+            self._readers[name] = column.reader(self._topic, name, self._mapping, mark)
 
     def of(self, records: Records, wanted: Mask) -> dict[int, Flat]:
         """Each wanted record's attributes. Keys such as `@categories` say that it names that field."""
@@ -81,7 +86,7 @@ class Attributes:
         """A record's fields are those of the first root that it has, and those of its element of a list there."""
         flats: dict[int, Flat] = {row: {} for row in np.flatnonzero(wanted).tolist()}
         left = wanted.copy()
-        for root in self._roots if self._mapping.format == "json" else ():
+        for root in self._roots if self.have_names else ():
             if not left.any():
                 break
             inner = [through for through in records.lists if len(through) > len(root) and passes_through(through, root)]
@@ -96,7 +101,7 @@ class Attributes:
     ) -> Mask:
         """Adds the fields at `path`, of which `root` steps are the root, but for those in `lists`. Says who had any."""
         objects, places = records.objects_at(path)
-        found = wanted & np.array([*(type(each) is dict for each in objects), False])[places]
+        found: Mask = wanted & np.array([*(type(each) is dict for each in objects), False])[places]
         prefix = f"{dotted(path[root:])}." if path[root:] else ""
         split = {step for each in lists for step in each[len(path) : len(path) + 1] if not isinstance(step, Each)}
         rows, last, flat = np.flatnonzero(found), -1, Flat()
@@ -109,7 +114,8 @@ class Attributes:
                 )
                 last, flat = place, self._flattener.flatten(record, prefix)
                 if len(flat) > _MOST_FIELDS or split:
-                    records.skipped[row] += len(flat) - len(flat := _bounded(flat, bool(split)))
+                    count, flat = len(flat), _bounded(flat, bool(split))
+                    records.skipped[row] += count - len(flat)
             flats[row] |= flat
         return found
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -64,13 +65,14 @@ class AttributeReader:
         """Gives an attribute's value or UNFIT for each."""
         if self.type == "time":
             return self._times(values)
-        scalar: Callable[[Any], Any] = {
+        scalars: dict[str | None, Callable[[Any], Any]] = {
             None: partial(self._by_itself, named_as(name)),
             "number": self.number,
             "boolean": _boolean,
             "text": _text,
             "list": _text,
-        }[self.type]
+        }
+        scalar = scalars[self.type]
 
         def one(value: Any) -> Any:
             if self.type == "list" and type(value) is not list and (text := _text(value)) is not None:
@@ -156,7 +158,7 @@ def _text(value: Any) -> str | None:
     if type(value) is not str:
         spell: Any = {bytes: bytes_text, float: float_text, bool: lambda flag: str(flag).lower()}.get(type(value), str)
         value = spell(value)
-    return None if (text := value.strip()) in _NO_TEXTS else text[:_LONGEST_TEXT]
+    return None if (text := value.strip()) in _NO_TEXTS else unicodedata.normalize("NFC", text[:_LONGEST_TEXT])
 
 
 def _boolean(value: Any) -> Any:
