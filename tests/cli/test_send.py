@@ -8,12 +8,14 @@ from confluent_kafka import Consumer, TopicPartition
 
 from stream_rec.cli.main import main
 from stream_rec.events import EventBatch, Kind, Listing
+from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source.outgoing import read_to_end
 from stream_rec.source.own import PREFIX
-from tests.support.broker import QUIET, free_ports
+from tests.support.broker import QUIET, eventually, free_ports
 from tests.support.decoding import ARRIVAL, NOON, click, decode, listings, meanings, outcomes, pairs
 from tests.support.exports import lines
+from tests.support.service import get, local_settings, running
 
 HISTORY = [
     click("ann", "a", timestamp=NOON, request_id="r"),
@@ -133,6 +135,26 @@ def test_a_failed_send_says_what_was_delivered_and_removes_nothing(send, url):
     assert result.exit_code == 1 and listed(url) == list("abz")
     for said in ("Delivered 1 of 4", "refused or not confirmed: 1", "not tried: 2", "too large", "for the id 'b'"):
         assert said in result.output
+
+
+def test_a_running_trainer_takes_feeds_and_a_history_on_its_topic_of_clicks(send, url, tmp_path):
+    sidecar = Sidecar(url, tmp_path / "state", local_settings({"source.mapping.preset": "segment"}))
+    with running(sidecar):
+
+        def found(where):
+            answer = get(sidecar.servers.address, "/v1/trending", where=where, titles=True).json()
+            return sorted(each["title"] for each in answer.get("items", ()))
+
+        send(feed("abcd"))
+        send(lines(HISTORY))
+        send(lines(HISTORY))
+        send("item_id,price,in_stock\na,5,1\nb,5,0\nc,5,1\n")
+        eventually(lambda: found("price < 10") == ["Item a", "Item c"])
+        send(feed("abd"), "--replace")
+        eventually(lambda: found("price = 29.9") == ["Item a", "Item d"] and not found("price < 10"))
+        send(feed("abcd"), "--replace")
+        eventually(lambda: found("price = 29.9") == ["Item a", "Item c", "Item d"])
+        assert sidecar.model.user("ann").items[0].count == 2
 
 
 def test_a_broker_that_is_away_is_named(send):

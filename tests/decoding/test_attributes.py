@@ -6,10 +6,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
 
+from stream_rec import Recommender
 from stream_rec.cli.main import main
 from stream_rec.events import Listing, Time
-from tests.support.decoding import NOON, decode, deliveries, events_of, listings, outcomes
+from tests.support.decoding import NOON, by_message, decode, deliveries, events_of, listings, outcomes
 from tests.support.exports import table
 
 MAY_21 = Time(1_716_249_600_000)
@@ -88,6 +91,30 @@ def test_each_variant_has_its_own_fields_and_its_products():
     product = {"title": "Boots", "body_html": "x" * 3000, "vendor": "acme", "price": -1, "variants": variants}
     found = listings(decode([product], role="catalogue", item="variants[].sku", available="variants[].left").events)
     assert [each.attributes for each in found] == [{"vendor": "acme", "price": n, "left": n} for n in range(100)]
+
+
+NAMES = ["price", "zip", "created_at", "a", "attributes", "name", "value", "scale", "title", "description", "vector"]
+TEXTS = ["", "1,5", "2024-13-45", "0001-01-01T00:00+23:00", "[", "[]", "{}", '[{"a":[[1]]}]', "1e999", "é" * 2000, "\0"]
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.sampled_from(TEXTS),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from([*NAMES, "", "@x"]), inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@settings(
+    max_examples=150, deadline=None, derandomize=True, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+)
+@given(
+    st.lists(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=5), min_size=1, max_size=4),
+    st.sampled_from([{}, *({"*": type} for type in ("number", "text", "boolean", "time", "list"))]),
+)
+def test_the_model_takes_any_listing_and_no_message_changes_its_neighbours(fields, types):
+    values, mapping = [each | {"item_id": "a"} for each in fields], {"role": "catalogue", "attributes": types}
+    decoded = decode(values, **mapping)
+    assert by_message(decoded) == [by_message(decode([each], **mapping))[0] for each in values]
+    (model := Recommender()).apply(decoded.events)
+    assert (model.item("a") is None) == (not len(decoded.events))
 
 
 def read(path, **mapping):
