@@ -66,21 +66,24 @@ class Attributes:
             for name in flat:
                 holders[name].append(row)
         for name, rows in holders.items():
-            reader = self._readers.get(name, self._other_reader)
-            if name in _KEPT:
-                continue
-            values = [flats[row].pop(name) for row in rows]
-            if name[0] == "@" or reader.type == "skip":
-                continue
-            for row, given, value in zip(rows, values, reader.read(name, values), strict=True):
-                if value is UNFIT:
-                    records.skipped[row] += 1
-                    self._unfit.report(
-                        InputError(printable(f"{name:.80} is a {reader.type}, and {given!r:.40} is not"))
-                    )
-                else:
-                    flats[row][name] = value
+            if name not in _KEPT:
+                self._convert(name, [flats[row] for row in rows], rows, records)
         return flats
+
+    def _convert(self, name: str, flats: list[Flat], rows: list[int], records: Records) -> None:
+        """Works in place, since the order of a record's names must not depend on the other records."""
+        reader = self._readers.get(name, self._other_reader)
+        if name[0] == "@" or reader.type == "skip":
+            for flat in flats:
+                del flat[name]
+            return
+        for row, flat, value in zip(rows, flats, reader.read(name, [flat[name] for flat in flats]), strict=True):
+            if value is UNFIT:
+                records.skipped[row] += 1
+                problem = f"{name:.80} is a {reader.type}, and {flat.pop(name)!r:.40} is not"
+                self._unfit.report(InputError(printable(problem)))
+            else:
+                flat[name] = value
 
     def _flattened(self, records: Records, wanted: Mask) -> dict[int, Flat]:
         """A record's fields are those of the first root that it has, and those of its element of a list there."""
