@@ -22,6 +22,7 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.outcomes import limits as outcomes
 from stream_rec.ranking.click_model import ClickModel, ClickScratch
 from stream_rec.ranking.click_training import ClickTraining
+from stream_rec.ranking.exploration import NewItems
 from stream_rec.ranking.gates import HistorySummary
 from stream_rec.ranking.reranker import Reranker, RerankerScratch
 from stream_rec.ranking.taste import Taste
@@ -87,7 +88,7 @@ COMPONENTS: Components = (
     *(each for method in LOSSES for each in method.components),
     *outcomes.COMPONENTS,
     *(RowMoves, ItemCodes, Reranker, NeighbourUse),
-    *(Impressions, ClickRates, ClickModel, ClickTraining),
+    *(Impressions, ClickRates, ClickModel, ClickTraining, NewItems),
 )
 """Their hooks are called in this order."""
 

@@ -9,7 +9,7 @@ from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
 from stream_rec.outcomes import crediting
 from stream_rec.signals import click_rates
-from stream_rec.signals.crowds import is_in_crowd
+from stream_rec.signals.crowds import shapes_others
 from stream_rec.store import clock, ids
 from stream_rec.store.capacity import fits
 from stream_rec.store.component import NONE
@@ -19,17 +19,17 @@ from stream_rec.store.scratch import Scratch
 from stream_rec.users import identity, impressions
 from stream_rec.users.histories import history_of
 from stream_rec.users.impressions import SLOTS, list_and_place, log_number
-from stream_rec.users.table import MUTED_RATE, TICKS_LOST_TO_RATE, note_time, user_row
+from stream_rec.users.table import TICKS_LOST_TO_RATE, note_time, user_row
 
 TRUSTED_AFTER_A_CLICK = 200
 """Impressions. Those of a user who has not clicked for longer, or never, change only that user's own lists."""
-_SHOWN = int(Kind.SHOWN)
+_SHOWN, _MOST_IMPRESSIONS = int(Kind.SHOWN), 2**32 - 1
 
 
 @inline
 def _trust_in(user: Record) -> Any:
     """Gives how far a user's impressions may shape what others see, from 0 to 1."""
-    trusted = user.length > 0 and user.click_rate < MUTED_RATE and not is_in_crowd(user)
+    trusted = user.length > 0 and shapes_others(user)
     return f32(trusted) / (f32(1) + max(f32(0), user.click_rate - f32(1)) * TICKS_LOST_TO_RATE)
 
 
@@ -102,7 +102,7 @@ def apply_shown(m: Model, s: Scratch, texts: Any, columns: Any, first: int, stop
         impressions.note_place(log, place, now)
         click_rates.note_place(m, place)
         if item != NONE:
-            m.click_rates.rows[item].impressions += 1
+            m.click_rates.rows[item].impressions += m.click_rates.rows[item].impressions < _MOST_IMPRESSIONS
             if place <= SLOTS:
                 _learn_impression(m, log, item, place, trust, item == clicked, now)
         m.impressions.state.total += 1

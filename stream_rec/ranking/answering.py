@@ -5,7 +5,7 @@ from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import lean_kernel, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
-from stream_rec.ranking import click_model, features, gates, mixture, reranker, taste
+from stream_rec.ranking import click_model, exploration, features, gates, mixture, reranker, taste
 from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED
@@ -25,7 +25,9 @@ COUNT, PERSONAL, FIRST_ITEM = range(3)
 
 
 @routine
-def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, model: int, most: int) -> int:
+def _choose(
+    m: Model, s: Scratch, search: Search, user: int, history: Array, model: int, explores: bool, most: int
+) -> int:
     """Leaves the best candidates in `s.top`, and counts them."""
     rerank, inputs = m.config.values.rerank, s.rerank.inputs
     features.describe_candidates(m, s, inputs)
@@ -38,6 +40,8 @@ def _choose(m: Model, s: Scratch, search: Search, user: int, history: Array, mod
     mixture.mix(s)
     taste.tilt(m, s)
     click_model.adjust(m, s, user, history, model)
+    if explores:
+        exploration.add_bonuses(m, s, s.rerank.scores)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
         row = s.query.candidates[place].row
         if passes_search(m, row, search):
@@ -54,6 +58,7 @@ def answer(
     recent: Array,
     personal: bool,
     offered: bool,
+    exploring: int,
     among: int,
     listed: Array,
     denied: Array,
@@ -89,8 +94,12 @@ def answer(
             marks[item] = EXCLUDED
 
         search = Search(among, listed[at % len(listed)], k, popularity, where)
+        if exploring:
+            exploration.propose(m, s, search, exploring)
         gather_for_serving(m, s, history, search)
-        count = NONE if s.query.state.too_few else _choose(m, s, search, users[at], history, model, scores.shape[1])
+        count = NONE
+        if not s.query.state.too_few:
+            count = _choose(m, s, search, users[at], history, model, exploring > 0, scores.shape[1])
         found[at, COUNT], found[at, PERSONAL], wanting = count, len(history) > 0, wanting + (count == NONE)
         for place in range(count):
             found[at, FIRST_ITEM + place], scores[at, place] = s.top.items[place], s.top.scores[place]

@@ -54,6 +54,7 @@ class ClickModel(Component):
     weights: Array = whole("f4", WEIGHTS)
     average: Array = whole("f4", WEIGHTS)
     mean_square: Array = whole("f4", WEIGHTS)
+    momentum: Array = whole("f4", WEIGHTS)
     state: Record = scalars(steps="i8")
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:

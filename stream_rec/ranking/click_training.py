@@ -4,7 +4,6 @@ The loss is a softmax over the list: the clicked item against those that were sh
 place adds a learned term, which takes up position bias and is left out when scoring.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from stream_rec.embeddings.batch import MASKED
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import LINE, Lanes, load_at, store
-from stream_rec.kernels.simd_math import dot, exp, f32, highest, root, total, where, zeros_like
+from stream_rec.kernels.simd_math import dot, exp, f32, highest, total, where, zeros_like
 from stream_rec.ranking import click_model, features, gates, reranker
 from stream_rec.ranking.click_model import (
     IGNORED,
@@ -35,7 +34,7 @@ from stream_rec.retrieval.sources import gather_for_serving
 from stream_rec.retrieval.sources.search import ALLOWED, Search
 from stream_rec.signals import Event, click_rates
 from stream_rec.signals.click_rates import seconds_now
-from stream_rec.signals.crowds import is_in_crowd
+from stream_rec.signals.crowds import shapes_others
 from stream_rec.store.component import NONE, Component, scalars
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
@@ -43,12 +42,12 @@ from stream_rec.users import impressions
 from stream_rec.users.actions import CART_REMOVAL
 from stream_rec.users.histories import history_of, pause_code, position_of
 from stream_rec.users.impressions import SLOTS, list_and_place, log_number, slot_of
-from stream_rec.users.table import MUTED_RATE
 
 CREDIT_SECONDS = 3600
 _STEPS_TO_LENGTHEN, _LAST_PERIOD = 6000, 128
 """Credited clicks between steps are 1 + (steps / the first)^2, up to the second."""
-_FIRST_RATE, _LAST_RATE, _SETTLING_STEPS, _AVERAGED_STEPS, _EARLY_AVERAGING = 0.02, 0.003, 300, 1000, 8
+_PACE = 5.0
+"""Times the reranker's learning rate."""
 _SHAPES = len(PLACE_SHAPES) // SLOTS
 _LEAST_ATTENTION, _MOST_ATTENTION = 0.02, 4
 
@@ -61,7 +60,7 @@ def _bounds() -> tuple[Array, Array]:
     low[U + SCORE] = 0
     for linear in (W, U):
         low[[linear + IGNORED, linear + JUST_IGNORED]] = -np.inf
-        high[[linear + IGNORED, linear + JUST_IGNORED]] = -0.5, 0
+        high[[linear + IGNORED, linear + JUST_IGNORED]] = -0.3, 0
     return low, high
 
 
@@ -88,8 +87,7 @@ def _credit(m: Model, s: Scratch, row: int, item: int) -> None:
     if now - np.int64(log.seconds[slot]) <= CREDIT_SECONDS:
         state.credited += 1
         click_rates.end_list(m)
-        trusted = user.click_rate < MUTED_RATE and not is_in_crowd(user)
-        if m.config.values.train and m.config.values.rerank and trusted and state.credited >= state.due:
+        if m.config.values.train and m.config.values.rerank and shapes_others(user) and state.credited >= state.due:
             state.due = state.credited + min(_LAST_PERIOD, 1 + m.click_model.state.steps**2 // _STEPS_TO_LENGTHEN**2)
             _train(m, s, user, log, slot, now)
         if log.weights[slot]:
@@ -176,21 +174,9 @@ def _within(lanes: Lanes, low: Any, high: Any) -> Lanes:
 
 
 @inline
-def _descend(model: click_model.ClickModel, gradients: Array) -> None:
-    model.state.steps += 1
-    steps = model.state.steps
-    rate = f32(max(_LAST_RATE, _FIRST_RATE / math.sqrt(1 + steps / _SETTLING_STEPS)))
-    renewal = f32(1 / min(_AVERAGED_STEPS, steps))
-    averaging = f32(max(1 / _AVERAGED_STEPS, _EARLY_AVERAGING / (steps + _EARLY_AVERAGING)))
+def _keep_in_bounds(weights: Array) -> None:
     for at in range(0, WEIGHTS, LINE):
-        gradient, mean_square = load_at(gradients, at, LINE), load_at(model.mean_square, at, LINE)
-        mean_square += renewal * (gradient * gradient + 1e-12 - mean_square)
-        weights = load_at(model.weights, at, LINE) - rate * gradient / root(mean_square + 1e-5)
-        weights = _within(weights, load_at(_LOW, at, LINE), load_at(_HIGH, at, LINE))
-        average = load_at(model.average, at, LINE)
-        store(model.mean_square, mean_square, at)
-        store(model.weights, weights, at)
-        store(model.average, average + averaging * (weights - average), at)
+        store(weights, _within(load_at(weights, at, LINE), load_at(_LOW, at, LINE), load_at(_HIGH, at, LINE)), at)
 
 
 @routine
@@ -207,5 +193,7 @@ def _train(m: Model, s: Scratch, user: Record, log: Record, clicked: int, now: i
         own.scores[index] = dot(x, load_at(model.weights, W, LINE))
         own.scores[SLOTS + index] = click_model.network(s, model.weights, x, at)
     take_gradient(s, model.weights, log, count, clicked)
-    _descend(model, own.gradient)
+    reranker.descend(model, own.gradient, _PACE)
+    _keep_in_bounds(model.weights)
+    _keep_in_bounds(model.average)
     store(m.click_rates.state.attention, _within(exp(_log_attention(model.average)), _LEAST_ATTENTION, _MOST_ATTENTION))

@@ -1,7 +1,8 @@
 """Lays out a list under business rules: pins first, then promotions, then the best of the rest within `max_per`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from operator import itemgetter
 
 import numpy as np
@@ -12,7 +13,7 @@ from stream_rec.filters.binding import bind
 from stream_rec.filters.matching import matching
 from stream_rec.filters.program import Filter
 from stream_rec.kernels.bundle import Array
-from stream_rec.ranking import cursor
+from stream_rec.ranking import cursor, exploration
 from stream_rec.ranking.answer import Answer, Reason, Recommendation
 from stream_rec.ranking.answering import FIRST_ITEM
 from stream_rec.ranking.best_first import BestFirst, Boost
@@ -24,6 +25,7 @@ from stream_rec.ranking.rules import Rules
 Entry = tuple[int, float, int, Reason | None]
 """The source (0 for the query, 1 for its fallback), minus the score, the row, and the rule that gave it a place."""
 _ORDER = itemgetter(0, 1)
+_EXPLORATION = Reason("exploration", "Shown to find out how well it does")
 _FALLBACK = Reason("fallback", "The query had too little to give, so the fallback gave this")
 
 
@@ -84,7 +86,7 @@ class Page:
         self._sources = list(enumerate(rules.sources))
         self._entries: list[Entry] = []
         self._pinned: list[tuple[int, Entry]] = []
-        """With their places, in order; those past k are for later pages."""
+        """The pins and the items that explore, with their places, in order; those past k are for later pages."""
         self._placed: list[int] = []
         self._taken: set[int] = set()
 
@@ -98,6 +100,8 @@ class Page:
         for text, where, places in rules.promotions:
             held = int(matching(self._ranker.model, where, np.array(self._placed, np.int64)).sum())
             self.reserve(places - held, where, Reason("promoted", f"Promoted by {text}", rule=text))
+        if rules.given.explore and not rules.sources[0].newest and best.personal == rules.sources[0].personal:
+            self._explore(best, rules.sources[0])
         for source, query in self._sources:
             if len(self._placed) < k:
                 self._take(self._best_first(query) if source else best, source, k, None)
@@ -111,10 +115,29 @@ class Page:
                 narrower = query._replace(where=query.where & where, k=until - len(self._placed))
                 self._take(self._best_first(narrower), source, until, reason)
 
+    def _explore(self, best: BestFirst, query: Query) -> None:
+        """Gives the places that explore to the uncertain items that may be worth more than the last of the others."""
+        given, seed = self._rules.given, exploration.seed_of(self._ranker.model, int(self._user[0]))
+        drawn = exploration.places_to_explore(given.explore, self._k, seed)
+        places = sorted(set(drawn).difference(place for place, _ in self._pinned))[: self._k - len(self._placed)]
+        if not places:
+            return
+        if len(self._placed) < self._k - len(places):
+            self._take(best, 0, self._k - len(places), None)
+        bar = min([-cost for _, cost, _, reason in self._entries if reason is None], default=exploration.NO_BAR)
+        where, skipped = query.where, np.array([*query.skipped, *self._taken], np.int64)
+        for boost in self._rules.boosts:
+            where = where & boost.favoured() if boost.log < 0 else where  # what is buried is not to be tried
+        uncertain = self._best_first(query._replace(exploring=seed, where=where, skipped=skipped, k=len(places)))
+        first = len(self._entries)
+        self._take(takewhile(lambda found: found[0] > bar, uncertain), 0, len(self._placed) + len(places), _EXPLORATION)
+        self._pinned = sorted([*self._pinned, *zip(places, self._entries[first:], strict=False)], key=itemgetter(0))
+        del self._entries[first:]
+
     def _best_first(self, query: Query) -> BestFirst:
         return BestFirst(self._ranker, self._user, query, self._rules.boosts, self._caps)
 
-    def _take(self, best: BestFirst, source: int, until: int, reason: Reason | None) -> None:
+    def _take(self, best: Iterable[tuple[float, int]], source: int, until: int, reason: Reason | None) -> None:
         caps, taken, placed = self._caps, self._taken, self._placed
         for score, row in best:
             if row in taken:

@@ -77,6 +77,8 @@ class Query(NamedTuple):
     fallback: "Query | None" = None
     skipped: Array = NO_ROWS
     """Rows that are denied as well."""
+    exploring: int = 0
+    """If not 0, a seed, and the scores are those for a place that explores."""
 
 
 class Ranker:
@@ -207,7 +209,8 @@ class Ranker:
         found = np.empty((len(users), FIRST_ITEM + k + spare), np.int32)
         scores = np.empty((len(users), k + spare), np.float32)
         filters = denied, query.where.program, query.exclude, query.scoring, 1.0 - query.long_tail, k
-        if answering.answer(m, s, users, recent, query.personal, query.offered, among, listed, *filters, found, scores):
+        purpose = query.personal, query.offered, query.exploring
+        if answering.answer(m, s, users, recent, *purpose, among, listed, *filters, found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER, spare)
         return found, scores

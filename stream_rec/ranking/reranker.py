@@ -153,14 +153,14 @@ def take_gradient(s: Scratch, weights: Array) -> None:
 
 
 @routine
-def descend(reranker: Reranker, gradients: Array) -> None:
-    """Takes a step of Adam, at a rate that falls to a floor."""
+def descend(reranker: Reranker, gradients: Array, pace: float = 1.0) -> None:
+    """Takes a step of Adam, at a rate that falls to a floor. The click model takes its steps here too."""
     reranker.state.steps += 1
     steps = reranker.state.steps
-    rate = f32(max(_LAST_RATE, _FIRST_RATE / math.sqrt(1 + steps / _SETTLING_STEPS)))
+    rate = f32(pace * max(_LAST_RATE, _FIRST_RATE / math.sqrt(1 + steps / _SETTLING_STEPS)))
     renewal = f32(1 / min(_SQUARED_STEPS, steps))
     averaging = f32(max(1 / _AVERAGED_STEPS, _EARLY_AVERAGING / (steps + _EARLY_AVERAGING)))
-    for at in range(0, WEIGHTS, LINE):
+    for at in range(0, len(reranker.weights), LINE):
         gradient, mean_square = load_at(gradients, at, LINE), load_at(reranker.mean_square, at, LINE)
         mean_square += renewal * (gradient * gradient + 1e-12 - mean_square)  # never subnormal, which is slow
         momentum = (load_at(reranker.momentum, at, LINE) - gradient) * _MOMENTUM + gradient + 1e-15

@@ -14,7 +14,8 @@ MAX_EXPRESSIONS = 16
 MAX_CAPS, MAX_PINS, MAX_FIELDS = 4, 100, 256
 MAX_PLACE = 1000
 MAX_FACTOR = 1e9
-RULE_OPTIONS = frozenset({"boost", "promote", "pin", "max_per", "fallback", "cursor", "fields", "explain"})
+MAX_EXPLORE = 0.5
+RULE_OPTIONS = frozenset({"boost", "promote", "pin", "max_per", "explore", "fallback", "cursor", "fields", "explain"})
 """A query with none of these takes the ranker's list as it is."""
 _NONE: Mapping[Any, Any] = {}
 
@@ -29,6 +30,7 @@ class Rules(NamedTuple):
     """From the cursor: the hashes of the items on earlier pages."""
     fields: list[str] | None
     explain: bool
+    explore: float
 
 
 def rules_of(options: Options) -> Rules | None:
@@ -50,6 +52,7 @@ def rules_of(options: Options) -> Rules | None:
         b"" if given is None or given == "" else cursor.decode(given),
         _fields(options.get("fields")),
         bool(options.get("explain")),
+        _share(options.get("explore")),
     )
 
 
@@ -89,6 +92,12 @@ def _pins(given: Any) -> Mapping[str, int]:
         if holders.setdefault(place, item) != item:
             raise InputError(f"pin gives place {place} to both {holders[place][:80]!r} and {item[:80]!r}")
     return pins
+
+
+def _share(given: Any) -> float:
+    if given is not None and not (_is_a(Real, given) and 0 <= given <= MAX_EXPLORE):
+        raise InputError(f"explore must be a share from 0 to {MAX_EXPLORE}, not {given!r:.40}")
+    return float(given or 0)
 
 
 def _fields(given: Any) -> list[str] | None:

@@ -59,6 +59,9 @@ class Options(TypedDict, total=False):
         Mapping[str, int] | None,
         Parameter(dict[str, int], "At most so many items with one value of an attribute.", "ATTRIBUTE=COUNT"),
     ]
+    explore: Annotated[
+        float | None, Parameter(float, "The share of places, up to 0.5, that may go to uncertain items.", "SHARE")
+    ]
     fallback: Annotated[
         Fallback | None, Parameter(Fallback, "A query that fills the places that are left, under the same rules.")
     ]

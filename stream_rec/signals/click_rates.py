@@ -36,7 +36,8 @@ class ClickRates(Component):
         clicks=_EACH_SCALE,
         lengths=_EACH_SCALE,  # the sum of exposure * ln(the list's length / the usual): a long list has more rivals
         seconds="i8",  # up to which those are decayed
-        impressions="i8",  # all that there have been, by anyone
+        impressions="u4",  # all that there have been, by anyone
+        since="u4",  # the second at which the item became known
     )
     state: Record = scalars(
         attention=Column("f4", SLOTS),  # of each place, against the first; the click model keeps it
