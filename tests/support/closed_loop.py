@@ -99,10 +99,11 @@ def run(policy, size, seed=0, impressions=True, hidden=False):
             late_lists += len(lists)
 
     new = [item for item, step in born.items() if steps_a_day <= step < steps]
-    grown = [item for item in new if born[item] < steps - 5 * steps_a_day]
+    later = min(5, size.days // 2)
+    grown = [item for item in new if born[item] < steps - later * steps_a_day]
     good = reactions.appeal(grown) > GOOD_APPEAL
     later_shown, later_clicked = (
-        np.array([sum(counts[item, day] for day in range(1, 5)) for item in grown]) for counts in (shown, clicked)
+        np.array([sum(counts[item, day] for day in range(1, later)) for item in grown]) for counts in (shown, clicked)
     )
     shares = np.array(list(late.values())) / late.total()
     return Outcome(
