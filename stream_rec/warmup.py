@@ -29,7 +29,7 @@ def warm_up(dim: int = 64) -> None:
     model.trending(cursor=model.trending(1).cursor, max_per={"size": 1}, explain=True)
     model.learn([click // 4 for click in range(200)], [click % 23 for click in range(200)])
     model.learn(range(20), range(20), types=["purchase"] * 20)
-    model._model.orders.limit["lines"] = 2
+    model._model.orders.limit["lines"] = 16
     model.learn([49], [0], types=["purchase"])
     model.user(49)
     model.merge("anonymous", 49)
