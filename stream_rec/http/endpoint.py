@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from starlette.requests import Request
@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 QueriesGetter = Callable[[], "Queries | None"]
 """Called once a request. None while there is no model yet."""
 
-OnServed = Callable[[str | int, AnswerBody], None]
-"""Gets the user and the answer of each list that is meant to be shown. It must not block."""
+OnServed = Callable[[str | int, AnswerBody, str | None], None]
+"""Gets the user, the answer and the query's cursor for each list that is meant to be shown. It must not block."""
 
 _TRIAL = b"x-stream-rec-trial"
 _HEADERS = ((b"content-type", b"application/json"), (b"cache-control", b"no-store"))
@@ -84,8 +84,10 @@ class Endpoint:
         headers = (*_HEADERS, (b"content-length", b"%d" % len(body)))
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         await send({"type": "http.response.body", "body": body})
-        if self._on_served and isinstance(answer, AnswerBody) and (user := _shown_to(query, answer, scope)) is not None:
-            self._on_served(user, answer)
+        if self._on_served and isinstance(answer, AnswerBody) and answer.items:
+            asked: Any = getattr(query, "request", query)
+            if _is_shown(asked, scope):
+                self._on_served(asked.user, answer, asked.cursor)
 
     def _count_fallbacks(self, answer: Struct) -> None:
         if isinstance(answer, AnswerBody) and answer.holdout is not True:
@@ -96,11 +98,10 @@ class Endpoint:
                 self._count_fallbacks(each)
 
 
-def _shown_to(query: ApiQuery, answer: AnswerBody, scope: Scope) -> str | int | None:
-    """The user who will see an answer. Nobody sees one to HEAD, a trial from the page, or a preview of a variant."""
-    asked = getattr(query, "request", query)
+def _is_shown(asked: object, scope: Scope) -> bool:
+    """Whether a user will see the answer. Nobody sees one to HEAD, a trial from the page, or a preview of a variant."""
     is_trial = getattr(asked, "variant", None) or any(name == _TRIAL for name, _ in scope["headers"])
-    return None if is_trial or scope["method"] == "HEAD" or not answer.items else getattr(asked, "user", None)
+    return getattr(asked, "user", None) is not None and not is_trial and scope["method"] != "HEAD"
 
 
 def _as_http_error(error: Exception) -> HttpError:

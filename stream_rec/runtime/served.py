@@ -14,6 +14,7 @@ from stream_rec.http.answers import AnswerBody
 from stream_rec.http.endpoint import OnServed
 from stream_rec.metrics import Metrics
 from stream_rec.process.logs import RateLimitedLog
+from stream_rec.ranking import cursor as cursors
 from stream_rec.settings.root import Settings
 from stream_rec.settings.source import SourceSettings
 from stream_rec.source.own import OwnMessage, encode
@@ -21,7 +22,8 @@ from stream_rec.source.writer import open_writer
 
 log = logging.getLogger(__name__)
 
-MAX_WAITING_ITEMS = 200_000
+MAX_WAITING_ITEMS = 100_000
+_LISTS_AT_ONCE = 16
 _PAUSE_SECONDS, _CLOSE_SECONDS = 0.05, 2.0
 
 
@@ -30,20 +32,20 @@ class ServedLists:
 
     def __init__(self, url: str, settings: SourceSettings) -> None:
         self._writer = open_writer(url, settings)
-        self._waiting: deque[tuple[str | int, AnswerBody, float]] = deque()
+        self._waiting: deque[tuple[str | int, AnswerBody, str | None, float]] = deque()
         # Each count has one thread that writes it.
         self._items_added = self._items_taken = self._turned_away = self._overflowed = 0
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="served-lists", daemon=True)
         self._thread.start()
 
-    def add(self, user: str | int, answer: AnswerBody) -> None:
+    def add(self, user: str | int, answer: AnswerBody, cursor: str | None) -> None:
         """For the query port's thread. Never blocks."""
         if self._items_added - self._items_taken > MAX_WAITING_ITEMS:
             self._turned_away += 1
         else:
             self._items_added += len(answer.items)
-            self._waiting.append((user, answer, time.time()))
+            self._waiting.append((user, answer, cursor, time.time()))
 
     def samples(self) -> Iterator[tuple[str, tuple[str, ...], float]]:
         yield "served_lists_total", ("written",), self._writer.delivered
@@ -66,14 +68,16 @@ class ServedLists:
         self._writer.close()
 
     def _produce(self) -> None:
-        for _ in range(len(self._waiting)):
-            user, answer, moment = self._waiting.popleft()
+        for number in range(len(self._waiting)):
+            user, answer, cursor, moment = self._waiting.popleft()
             self._items_taken += len(answer.items)
             if (user := str(user)) not in NO_IDS:
                 items = [each.item for each in answer.items[:MAX_SHOWN]]
-                message = OwnMessage("shown", user, items, int(moment * 1000), request=answer.request_id)
+                place = min(1 + len(cursors.decode(cursor)) // cursors.HASH_BYTES, MAX_SHOWN) if cursor else 1
+                message = OwnMessage("shown", user, items, int(moment * 1000), place, answer.request_id)
                 self._overflowed += not self._writer.put(user.encode(), encode(message))
-            time.sleep(0)  # a query that waits for the interpreter gets it now
+            if not number % _LISTS_AT_ONCE:
+                time.sleep(0)  # a query that waits for the interpreter gets it now
 
 
 @contextmanager

@@ -28,15 +28,16 @@ def test_only_lists_that_a_user_sees_are_written_by_trainer_and_replica_and_are_
             "ann": get(address, "/v1/recommend", user="ann", k=3).json(),
             "bob": get(replica.servers.address, "/v1/placements/home", user="bob").json(),
         }
+        answers["cy"] = get(address, "/v1/recommend", user="cy", k=3, cursor=answers["ann"]["cursor"]).json()
         for service in (sidecar, replica):
             eventually(lambda at=service.servers.metrics_address: metric(at, "served_lists_total", outcome="written"))
-        eventually(lambda: metric(sidecar.servers.metrics_address, "events_total", outcome="accepted") == 2)
+        eventually(lambda: metric(sidecar.servers.metrics_address, "events_total", outcome="accepted") == 3)
     events = events_of(read_to_end(url, SourceSettings(mapping={"preset": "ga4"})))
-    assert meanings(events) == ["shown"] * 6
+    assert meanings(events) == ["shown"] * 9
     assert sorted(zip(events.requests.to_pylist(), events.weights.tolist(), pairs(events), strict=True)) == sorted(
         (answer["request_id"], place, (user, each["item"]))
         for user, answer in answers.items()
-        for place, each in enumerate(answer["items"], 1)
+        for place, each in enumerate(answer["items"], 4 if user == "cy" else 1)
     )
 
 
@@ -46,6 +47,6 @@ def test_with_the_broker_away_every_list_is_counted_as_dropped(monkeypatch):
     settings = SourceSettings(kafka={"properties": {"queue.buffering.max.messages": "5"}})
     lists = served.ServedLists(f"kafka://127.0.0.1:{free_ports(1)[0]}/served", settings)
     for _ in range(1000):
-        lists.add("ann", AnswerBody([ScoredItem("a", 1)] * 10, True, None, "r"))
+        lists.add("ann", AnswerBody([ScoredItem("a", 1)] * 10, True, None, "r", None), None)
     lists.close()
     assert {labels[0]: count for _, labels, count in lists.samples()} == {"written": 0, "dropped": 1000}
