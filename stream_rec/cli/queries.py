@@ -13,6 +13,7 @@ from stream_rec.settings.queries import INPUTS, LIST_QUERIES, OPTIONS, PLACEMENT
 
 if TYPE_CHECKING:
     from stream_rec.engine.queries import Queries
+    from stream_rec.engine.recommender import Recommender
     from stream_rec.http.answers import AnswerBody
     from stream_rec.ranking.answer import Answer
     from stream_rec.settings.root import Settings
@@ -20,19 +21,24 @@ if TYPE_CHECKING:
 Ids = tuple[str, ...]
 
 
+def open_model(state: str, settings: "Settings") -> "Recommender":
+    """Opens the newest snapshot. What is done to the model changes no file."""
+    from stream_rec.settings.loading import overlaid
+    from stream_rec.snapshot.locations import open_store
+    from stream_rec.snapshot.watcher import Watcher
+
+    watcher = Watcher(open_store(state, settings.snapshot.s3))
+    opened = watcher.open_newer(lambda stored: overlaid(stored, settings.model))
+    assert opened is not None  # a first call raises instead
+    return opened.model
+
+
 def on_snapshot(handler: Handler) -> Handler:
     @json_flag
     @with_settings
     @wraps(handler)
     def open_then_handle(state: str, settings: "Settings", **arguments: Any) -> None:
-        from stream_rec.settings.loading import overlaid
-        from stream_rec.snapshot.locations import open_store
-        from stream_rec.snapshot.watcher import Watcher
-
-        watcher = Watcher(open_store(state, settings.snapshot.s3))
-        opened = watcher.open_newer(lambda stored: overlaid(stored, settings.model))
-        assert opened is not None  # a first call raises instead
-        handler(opened.model, settings, **arguments)
+        handler(open_model(state, settings), settings, **arguments)
 
     return open_then_handle
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from stream_rec.catalogue.fields import AttributeInfo, ItemData, describe_attributes, item_data
 from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.catalogue.listings import MAX_CATEGORIES
+from stream_rec.engine import lookups
 from stream_rec.engine.user_data import UserData, read_user
 from stream_rec.errors import InputError, UnknownIdError
 from stream_rec.events.columns import Id, refuse_single_value, text_of
@@ -210,6 +211,14 @@ class Queries(ABC):
         ranker = self._ranker()
         with ranker.reading:
             return read_user(ranker, user)
+
+    def find_items(self, title: str, k: int = 10) -> list[tuple[str, str]]:
+        """Gives the ids and titles of items whose titles hold all these words in any case, the most clicked first."""
+        return lookups.find_items(self._ranker(), title, _checked_k(k))
+
+    def example_users(self, k: int = 5) -> list[str]:
+        """Lists some users who have clicked lately."""
+        return lookups.example_users(self._ranker(), _checked_k(k))
 
     def knows_user(self, user: Id) -> bool:
         ranker = self._ranker()

@@ -25,6 +25,8 @@ class ApiQuery(Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     for_users: ClassVar[bool] = False
     """Its answers count towards the share of fallbacks."""
     is_batch: ClassVar[bool] = False
+    is_personal: ClassVar[bool] = False
+    """It needs the token for personal data."""
 
     def run(self, queries: "Queries") -> Struct:
         raise NotImplementedError

@@ -4,9 +4,10 @@ import threading
 from contextlib import ExitStack
 from typing import Self
 
-from stream_rec.http.access import guard_for
+from stream_rec.http.access import guard_for, personal_guard_for
 from stream_rec.http.admission import Admission
-from stream_rec.http.app import query_app
+from stream_rec.http.app import json_app, query_routes
+from stream_rec.http.documents import document_routes
 from stream_rec.http.endpoint import OnServed, QueriesGetter
 from stream_rec.http.port import Port, bind
 from stream_rec.http.probes import Health, metrics_app
@@ -32,13 +33,15 @@ class HttpServer:
     ) -> None:
         with ExitStack() as sockets:
             query_socket = sockets.enter_context(bind(settings.listen, "--listen"))
-            guard = guard_for(settings, query_socket.getsockname()[0])
+            guard, personal_guard = guard_for(settings, query_socket.getsockname()[0]), personal_guard_for(settings)
             metrics_socket = bind(settings.metrics_listen, "--metrics-listen")
             sockets.pop_all()
         self._history = MetricsHistory(metrics)
         self._admission = Admission(settings.max_wait_ms / 1000)
         self._closed = threading.Event()
-        app = query_app(queries, metrics, self._history, guard, self._admission, placements or Placements(), on_served)
+        placements = placements or Placements()
+        routes = query_routes(queries, metrics, guard, personal_guard, self._admission, placements, on_served)
+        app = json_app(routes + document_routes(guard, self._history, placements, settings.image_origins))
         self._queries = Port("http", query_socket, app)
         self._metrics = Port("metrics", metrics_socket, metrics_app(metrics, health, self._why_not_serving))
         threading.Thread(target=self._keep_history, name="history", daemon=True).start()

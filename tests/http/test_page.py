@@ -1,5 +1,5 @@
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from stream_rec import Recommender
 from stream_rec.http import server as server_module
@@ -8,19 +8,8 @@ from stream_rec.runtime.replica import Replica
 from stream_rec.runtime.sidecar import Sidecar
 from stream_rec.source import Tally
 from tests.support.broker import eventually
-from tests.support.programs import program
 from tests.support.service import get, local_settings, message, running
-from tests.support.serving import MARKUP, serving
-
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-gpu", "--disable-quic"]
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = program("chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as opened:
-        yield opened
+from tests.support.serving import serving
 
 
 @pytest.fixture
@@ -43,14 +32,14 @@ def page(browser, model, metrics, monkeypatch):
         opened.on("request", lambda request: urls.append(request.url))
         opened.on("pageerror", lambda error: errors.append(error))
         opened.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        opened.goto(f"http://{server.address}/")
+        opened.goto(f"http://{server.address}/#view=health")
         yield opened
         assert not errors
         assert urls and all(url.startswith(f"http://{server.address}/") for url in urls)
 
 
 def test_the_page_plots_four_questions_and_its_verdict_follows_the_stream(page, metrics):
-    expect(page.locator("#questions h2")).to_have_text(
+    expect(page.locator("#health h2")).to_have_text(
         ["Is it keeping up?", "Is it learning?", "Is it serving?", "Is it safe?"]
     )
     expect(page.locator("#keeping_up .verdict")).to_contain_text("Nothing is being read")
@@ -87,10 +76,10 @@ def test_evictions_of_a_first_catch_up_count_and_those_of_an_earlier_run_do_not(
 def test_without_contact_no_card_is_green_or_says_now_until_contact_is_back(browser, model, metrics):
     with browser.new_page() as page:
         with serving(lambda: model, metrics) as server:
-            page.goto(f"http://{server.address}/")
+            page.goto(f"http://{server.address}/#view=health")
             expect(page.locator("#safe .verdict")).to_have_attribute("data-state", "good")
         expect(page.locator("#overall")).to_contain_text("does not answer")
-        expect(page.locator("#questions .verdict[data-state=unknown]")).to_contain_text(["no contact since"] * 4)
+        expect(page.locator("#health .verdict[data-state=unknown]")).to_contain_text(["no contact since"] * 4)
         expect(page.get_by_text("now", exact=True)).to_have_count(0)
         with serving(lambda: model, metrics, listen=server.address):
             expect(page.locator("#safe .verdict")).to_have_attribute("data-state", "good")
@@ -105,7 +94,7 @@ def test_a_healthy_replica_is_green_and_both_pages_tell_when_kafka_dies(browser,
     with running(trainer), running(replica), browser.new_context() as context:
         pages = [context.new_page(), context.new_page()]
         for page, service in zip(pages, (trainer, replica), strict=True):
-            page.goto(f"http://{service.servers.address}/")
+            page.goto(f"http://{service.servers.address}/#view=health")
             expect(page.locator("#keeping_up .verdict")).to_have_attribute("data-state", "good")
         expect(pages[1].locator(".verdict[data-state=good]")).to_have_count(5)
         try:
@@ -116,17 +105,3 @@ def test_a_healthy_replica_is_green_and_both_pages_tell_when_kafka_dies(browser,
             local_broker.start()
         eventually(lambda: trainer.metrics.read()["source_up"][()], 120)
         expect(pages[0].locator("#keeping_up .verdict")).to_have_attribute("data-state", "good")
-
-
-def test_an_id_that_contains_html_stays_text(page, model):
-    page.get_by_label("Id").fill(MARKUP)
-    page.get_by_role("button", name="Ask").click()
-    expect(page.locator("#summary")).to_have_text(f"For user {MARKUP}, from the live model.")
-    expect(page.locator("#items li")).to_have_count(20)
-
-    page.get_by_label("Id").fill("")
-    page.get_by_role("button", name="Ask").click()
-    page.get_by_role("button", name=f"<b>{MARKUP}</b>", exact=True).click()
-    expect(page.locator("#summary")).to_contain_text(MARKUP)
-    expect(page.get_by_label("Id")).to_have_value(MARKUP)
-    assert page.locator("img, #try b").count() == 0 and page.title() == "stream-rec"

@@ -33,7 +33,13 @@ def released(tmp_path, monkeypatch):
     with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
-    return lambda name: (tmp_path / name, json.loads((tmp_path / f"{name}.json").read_text()))
+
+    def state_and_expectations(name):
+        expected = json.loads((tmp_path / f"{name}.json").read_text())
+        expected["settings"]["snapshot.keep_hours"] = 1e6  # the fixture gets older by the day
+        return tmp_path / name, expected
+
+    return state_and_expectations
 
 
 def assert_holds(model, expected):
@@ -170,7 +176,7 @@ def test_an_old_original_stays_after_the_migration_unless_it_holds_a_forgotten_u
     state, expected = released("bpr")
     next_week = Folder(state).manifest(expected["snapshot"]).created + 7 * 86400
     monkeypatch.setattr(time, "time", lambda: next_week)
-    with trainer(state, expected["settings"]) as live:
+    with trainer(state, expected["settings"] | {"snapshot.keep_hours": 24}) as live:
         assert not live.state.holds(live.learner.ledger)
         if forgets:
             live.model.forget("bob")

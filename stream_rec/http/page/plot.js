@@ -1,55 +1,44 @@
 // A small line plot in SVG, since the page may load nothing from outside.
 
-const WIDTH = 440, HEIGHT = 112, LEFT = 38, TOP = 8, BOTTOM = 16;
-const SHORTEST_SPAN_SECONDS = 30;
+import { html, svg } from "./dom.js";
 
-// Children that are strings become text nodes, so nothing is ever parsed as HTML.
-function filled(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-
-export const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-
-const svg = (tag, attributes, ...children) =>
-  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const COLOURS = 4;
 
 function roundedUp(value) {
-  if (!(value > 0)) return 1;
+  if (!(value > 0)) return 0;
   const power = 10 ** Math.floor(Math.log10(value));
   return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value);
 }
 
-// `series` maps a name to a value for each of `times`; null leaves a gap. `endLabel` is for times that end before now.
-export function plot(title, format, times, series, endLabel) {
-  const end = times.at(-1);
-  const span = Math.max(end - times[0], SHORTEST_SPAN_SECONDS);
-  const top = roundedUp(Math.max(...Object.values(series).flat()));
-  const x = (time) => WIDTH - ((WIDTH - LEFT) * (end - time)) / span;
-  const y = (value) => HEIGHT - BOTTOM - ((HEIGHT - BOTTOM - TOP) * value) / top;
+// Each series has a `name` and `values`, one for each of `places` (from 0 to 1); null leaves a gap. Its `band`, if any,
+// has a [low, high] for each. `ends` label the x axis.
+export function plot(title, format, places, series, ends) {
+  const all = series.flatMap(({ values, band = [] }) => [...values, ...band.flat()]);
+  const bottom = -roundedUp(-Math.min(...all)) || 0;
+  const top = Math.max(roundedUp(Math.max(...all)), -bottom) || 1;
+  const ticks = bottom ? [-top, 0, top] : [0, top / 2, top];
+  const y = (value) => (100 * (top - value)) / (top - ticks[0]);
+  const point = (at, value) => `${100 * places[at]},${y(value)}`;
 
-  const grid = [0, top / 2, top].flatMap((value) => [
-    svg("line", { x1: LEFT, x2: WIDTH, y1: y(value), y2: y(value) }),
-    svg("text", { x: LEFT - 5, y: y(value) + 3, "text-anchor": "end" }, format(value)),
-  ]);
-  const length = span < 120 ? `${Math.round(span)} s` : `${Math.round(span / 60)} min`;
-  grid.push(
-    svg("text", { x: LEFT, y: HEIGHT - 2 }, `${length} ${endLabel ? "earlier" : "ago"}`),
-    svg("text", { x: WIDTH, y: HEIGHT - 2, "text-anchor": "end" }, endLabel ?? "now"),
-  );
-
-  const lines = [], legend = [];
-  Object.entries(series).forEach(([name, values], number) => {
-    const style = { class: `series-${number}` };
+  const marks = ticks.map((value) => svg("line", { x1: 0, x2: 100, y1: y(value), y2: y(value) })), legend = [];
+  series.forEach(({ name, values, band = [], colour }, index) => {
+    const style = { class: `series-${(colour ?? index) % COLOURS}` };
+    const edge = (side) => band.flatMap((ends, at) => (ends ? [point(at, ends[side])] : []));
     const steps = values.map((value, at) =>
-      value === null ? "" : `${(values[at - 1] ?? null) === null ? "M" : "L"}${x(times[at])},${y(value)}`);
-    lines.unshift(svg("path", { ...style, d: steps.join("") }));
+      value === null ? "" : `${(values[at - 1] ?? null) === null ? `M${point(at, value)}` : ""}L${point(at, value)}`);
+    if (band.length) marks.push(svg("polygon", { ...style, points: [...edge(0), ...edge(1).reverse()].join(" ") }));
+    marks.push(svg("path", { ...style, d: steps.join("") }));
     legend.push(html("span", style, `${name} ${values.at(-1) === null ? "–" : format(values.at(-1))}`));
   });
+  const labels = (name, texts) => html("div", { class: name }, ...texts.map((text) => html("span", {}, text)));
   return html(
     "figure", {},
     html("figcaption", {}, html("b", {}, title), ...legend),
-    svg("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title }, ...grid, ...lines),
+    html(
+      "div", { class: "axes" },
+      labels("y-axis", ticks.map((tick) => format(tick))),
+      svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": title }, ...marks),
+      labels("x-axis", ends),
+    ),
   );
 }
