@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
-from numba.core import caching
+from numba.core import caching, codegen, compiler
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +22,36 @@ _APART_FROM_KERNELS = frozenset(
 )
 """Packages from which no kernel takes code or constants. A change in one compiles nothing anew."""
 _ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}, "no_cfunc_wrapper": True}
+
+
+class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that is optimised and made machine code only as part of a kernel.
+
+    numba would do both for each function with all its callees, so that a callee is compiled once for each level above.
+    """
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _CalleeCompiler(compiler.Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+_CALLEE = {"no_cpython_wrapper": True, "pipeline_class": _CalleeCompiler, **_ARITHMETIC}
 
 
 def kernel(function: Function) -> Function:
@@ -35,17 +66,17 @@ def lean_kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Called from lean kernels only."""
-    return cast(Function, numba.njit(function, _nrt=False, no_cpython_wrapper=True, **_ARITHMETIC))
+    return cast(Function, numba.njit(function, _nrt=False, **_CALLEE))
 
 
 def inline(function: Function) -> Function:
     """A `routine` that is copied into each caller."""
-    return cast(Function, numba.njit(function, _nrt=False, no_cpython_wrapper=True, forceinline=True, **_ARITHMETIC))
+    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, **_CALLEE))
 
 
 def view(function: Function) -> Function:
     """An `inline` that gives back arrays. They must be a Bundle's, for which no references are counted."""
-    return cast(Function, numba.njit(function, _nrt=True, no_cpython_wrapper=True, forceinline=True, **_ARITHMETIC))
+    return cast(Function, numba.njit(function, _nrt=True, forceinline=True, **_CALLEE))
 
 
 @cache
