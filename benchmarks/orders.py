@@ -37,9 +37,11 @@ class AssociationRules:
             counts[order] += weight
 
     def ranks(self, cart: list[int], target: int) -> np.ndarray:
-        """Gives the target's place at each setting: by the sum or the best of the confidences, towards lift."""
+        """Gives the target's place at each setting: by the confidences' sum, norm or maximum, towards lift."""
         confidence = self._pairs[:, cart] / (self._counts[:, cart, None] + 1)
-        scores = np.stack([confidence.sum(1), confidence.max(1)])
+        scores = np.stack(
+            [confidence.sum(1), np.sqrt(np.einsum("sci,sci->si", confidence, confidence)), confidence.max(1)]
+        )
         scores = np.stack([scores / (self._counts + 1) ** lift for lift in LIFTS]) + 1e-12 * self._counts
         scores[..., cart] = -1
         return (scores >= scores[..., [target]]).sum(-1).ravel()

@@ -36,6 +36,7 @@ from stream_rec.retrieval.sources.neighbours import Neighbourhood
 from stream_rec.retrieval.sources.search import Batch
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals.activity import Activity
+from stream_rec.signals.baskets import NearLines, NearOrders
 from stream_rec.signals.click_rates import ClickRates
 from stream_rec.signals.coverage import Coverage
 from stream_rec.signals.covisits import Covisits
@@ -56,7 +57,7 @@ from stream_rec.users.clickers import Clickers
 from stream_rec.users.histories import Histories
 from stream_rec.users.identity import Forgotten, Identity
 from stream_rec.users.impressions import Impressions
-from stream_rec.users.orders import NearOrders, Orders
+from stream_rec.users.orders import Orders
 from stream_rec.users.repurchases import Repurchases, RepurchaseScratch
 from stream_rec.users.table import Users
 
@@ -93,8 +94,8 @@ COMPONENTS: Components = (
 """Their hooks are called in this order."""
 
 QUERY_SCRATCH: Components = (Marks, TopK, QueryScratch, HistorySummary, RerankerScratch, ClickScratch, Profile, Matches)
-QUERY_SCRATCH += (Neighbourhood, Chances, NearOrders, RepurchaseScratch, RevisitScratch)
 QUERY_SCRATCH += (Sieve, CodedQuery, Batch, Taste)
+QUERY_SCRATCH += (Neighbourhood, Chances, NearOrders, NearLines, RepurchaseScratch, RevisitScratch)
 TRAINING_SCRATCH: Components = (*QUERY_SCRATCH, MiniBatch, Inboxes, Lookups)
 
 MOST_ROWS = 2**31

@@ -51,6 +51,8 @@ class UserData(msgspec.Struct):
     aliases: list[str]
     items: list[UserItem]
     """Oldest first."""
+    orders: list[list[str]]
+    """The items of each order that is kept, oldest first."""
     shown: list[ShownItem]
     """The last items that the user was shown, oldest list first."""
     outcomes: UserOutcomes
@@ -62,12 +64,15 @@ def read_user(ranker: Ranker, user: Id) -> UserData:
     text, offsets = ids_from_list([user])
     forgotten = identity.has_tombstone(m, text, int(offsets[1]))
     if row == NONE:
-        return UserData(text_of(user), False, forgotten, [], [], [], outcomes_of(m, user))
+        return UserData(text_of(user), False, forgotten, [], [], [], [], outcomes_of(m, user))
     aliases, alias = [], row
     while (alias := int(m.users.rows["next_alias"][alias])) != NONE:
         aliases.append(m.users.id_of(alias))
     owner = m.users.id_of(row)
-    return UserData(owner, True, forgotten, aliases, _items_of(m, row), _shown_to(m, row), outcomes_of(m, owner))
+    orders = [list(map(m.items.id_of, items)) for items in m.orders.of(row)]
+    return UserData(
+        owner, True, forgotten, aliases, _items_of(m, row), orders, _shown_to(m, row), outcomes_of(m, owner)
+    )
 
 
 def _shown_to(m: Model, row: int) -> list[ShownItem]:

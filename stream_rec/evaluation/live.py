@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.scores import Ranked, judge, score
-from stream_rec.events import EventBatch, Kind
+from stream_rec.events import EventBatch, EventType, Kind
 
 K = 20
 WINDOW = 2000
@@ -56,7 +56,7 @@ class LiveScorer:
                 self._model.apply(batch[learnt:row])
             learnt = row
             began = time.thread_time()
-            if batch.kinds[row] == Kind.CLICK:
+            if batch.kinds[row] == Kind.CLICK and (batch.types is None or batch.types[row] < EventType.CART_REMOVAL):
                 self._ask(batch.users[row].as_py(), batch.items[row].as_py())
             self._seconds_saved -= time.thread_time() - began
         self._model.apply(batch[learnt:] if learnt else batch)

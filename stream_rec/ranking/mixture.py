@@ -10,16 +10,16 @@ import numpy as np
 
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
+from stream_rec.signals.baskets import tally_companions
 from stream_rec.signals.revisits import tally_revisits
 from stream_rec.store import tally
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
-from stream_rec.users.orders import tally_companions
 from stream_rec.users.repurchases import tally_due
 
 NEXT_CLICK, SIMILAR, BOUGHT_TOGETHER, BUY_AGAIN = range(4)
 """What a query scores by."""
-_SHARE, _SHARE_BESIDE_ORDERS, _PRIOR_LINES, _NEGLIGIBLE = 0.3, 0.1, 4, 1e-12
+_SHARE, _SHARE_BESIDE_ORDERS, _PRIOR_ORDERS, _NEGLIGIBLE = 0.3, 0.1, 1, 1e-12
 """A share of 0.3 stands for about all, as the anchors are only some of the likely items."""
 
 
@@ -32,9 +32,9 @@ def _tally_chances(m: Model, s: Scratch, scoring: int, user: int, history: Array
         tally_due(m, s, user, chances)
         mixture.share = _NEGLIGIBLE
     else:
-        lines = tally_companions(m, s, recent, chances)
+        orders = tally_companions(m, s, user, recent, chances)
         # The reranker reads a cart as a sequence, so it is trusted less the longer that is.
-        by_orders = (_SHARE_BESIDE_ORDERS + _PRIOR_LINES / (1 + lines)) / max(1, len(recent))
+        by_orders = (_SHARE_BESIDE_ORDERS + _PRIOR_ORDERS / (1 + orders)) / max(1, len(recent))
         mixture.share = by_orders + _SHARE * (scoring == SIMILAR)
 
 

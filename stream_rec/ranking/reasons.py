@@ -17,12 +17,12 @@ from stream_rec.ranking.ranker import Query, Ranker
 from stream_rec.ranking.taste import starts_from_item
 from stream_rec.retrieval.query import history_with
 from stream_rec.retrieval.sources.covisits import CLICKS_READ
+from stream_rec.signals.baskets import ORDERS_AN_ITEM
 from stream_rec.signals.covisits import COVISIT_SLOTS
 from stream_rec.signals.trend import is_clicked, trend_of
 from stream_rec.store.component import NONE
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
-from stream_rec.users.orders import ORDERS_AN_ITEM
 
 _TEXTS = {
     "bought_together": "Was ordered together with {}",

@@ -1,19 +1,16 @@
-"""Past orders, as sets of items, and the items that the orders most like a cart also held.
+"""Past orders, kept whole for `bought_together`.
 
 An order is a list of lines. Each item's lines form a list too, and so do each user's orders, for a forget to find.
 All lists run from the latest, and end at number 0, which is never used.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine
-from stream_rec.kernels.simd_math import f32
 from stream_rec.settings.model import ModelSettings
-from stream_rec.store import scratch, tally
 from stream_rec.store.component import (
     ITEMS,
     NONE,
@@ -29,8 +26,6 @@ from stream_rec.store.component import (
 )
 from stream_rec.store.eviction import all_but_the_least
 from stream_rec.store.model import Model
-from stream_rec.store.scratch import Scratch
-from stream_rec.store.tally import MOST_KEYS, Tally
 
 LONGEST_ORDER = 256
 """Lines. A longer order counts as several."""
@@ -39,8 +34,6 @@ OPEN_ORDERS = 8
 ORDER_PAUSE = 1800
 """Seconds. A purchase with no order id joins its user's last one, unless it comes later than this."""
 MOST_LINES, _BUDGET_SHARE, _TRIMMED_SHARE = 1 << 22, 1 / 8, 1 / 4
-ORDERS_AN_ITEM, LARGEST_CART, NEAREST_ORDERS, LINES_READ = 512, 512, 256, 16_384
-"""The most that one query reads."""
 _KEYS = 2**16 - 1
 """An order's id is kept as one of so few numbers that it identifies nobody."""
 
@@ -73,9 +66,17 @@ class Orders(Component):
             self.of_item[: len(m.items)] = 0
             _keep_orders(self, self.of_user[: len(m.users)], keep, np.zeros(len(keep), np.int32))
 
-
-class NearOrders(Tally):
-    name = "near_orders"
+    def of(self, user: int) -> list[list[int]]:
+        """Gives the rows of the items in each of a user's orders, all oldest first."""
+        found, number = [], self.of_user["last_order"][user]
+        while number:
+            items, at = [], self.orders["first_line"][number]
+            while at:
+                items.append(int(self.lines["item"][at]))
+                at = self.lines["next_line"][at]
+            found.append([item for item in reversed(items) if item != NONE])
+            number = self.orders["earlier_order"][number]
+        return found[::-1]
 
 
 @inline
@@ -182,47 +183,3 @@ def _keep_orders(book: Orders, buyers: Array, keep: Array, new_numbers: Array) -
         line.item, line.order, line.earlier_line, line.next_line = 0, 0, 0, 0
         if keep[number] and item != NONE:
             _append_line(book, new_numbers[number], item, listed)
-
-
-@inline
-def _find_near_orders(book: Orders, near: Tally, cart: Array) -> None:
-    """Sums, for the latest orders of each item of the cart, the rarity (IDF) of the items that they share with it."""
-    for item in cart:
-        if item != NONE:
-            at = book.of_item[item].last_line
-            rarity = f32(math.log(1 + book.state.orders / (1 + book.of_item[item].listed_lines)))
-            for _ in range(min(ORDERS_AN_ITEM, MOST_KEYS // len(cart))):
-                if not at:
-                    break
-                tally.add(near, book.lines[at].order, rarity)
-                at = book.lines[at].earlier_line
-
-
-@routine
-def tally_companions(m: Model, s: Scratch, cart: Array, chances: Tally) -> Any:
-    """Adds each item's chance of being ordered with the cart. Gives about how many lines bear that out.
-
-    An order weighs overlap^3 / size, and each of its items gets that weight.
-    """
-    book, near, top = m.orders, s.near_orders, s.top
-    _find_near_orders(book, near, cart[:LARGEST_CART])
-    total = heaviest = f32(0)
-    for entry in near.entries[: near.state.count]:
-        size, weight = book.orders[entry.key].size, entry.sum * entry.sum * entry.sum
-        if size > 1:
-            scratch.offer(top, NEAREST_ORDERS, -entry.key, weight / f32(size))  # the latest wins a tie
-        elif size:
-            total += weight
-    tally.clear(near)
-    lines_left = LINES_READ
-    for place in range(scratch.finish(top)):
-        at, weight = book.orders[-top.items[place]].first_line, top.scores[place]
-        heaviest = max(heaviest, weight)
-        while at and lines_left:
-            if book.lines[at].item != NONE:
-                tally.add(chances, book.lines[at].item, weight)
-                total += weight
-            at, lines_left = book.lines[at].next_line, lines_left - 1
-    for entry in chances.entries[: chances.state.count]:
-        entry.sum /= total
-    return total / heaviest if heaviest else f32(0)

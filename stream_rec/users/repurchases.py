@@ -43,8 +43,8 @@ NEGATIVES, _LEARNING_RATE = 7, f32(0.1)
 _A_MONTH = math.log(30 * 24)
 _SHOP_PRIOR, _ITEM_PRIOR, _RATE_PRIOR = 2, 0.5, 5
 """What the shop's interval counts for beside an item's, an item's beside a user's, and the shop's rate of repeats."""
-_LATELY = 16_384
-"""Purchases in the whole shop."""
+_LATELY, _SEASON_PRIOR = 16_384, 2
+"""Purchases: in the whole shop, and of one item."""
 _FURTHEST, _TWICE = 3, math.log(2)
 
 
@@ -75,6 +75,22 @@ def _sold_lately(shop: Record, item: Record) -> Any:
     return item.lately * math.exp(f32(item.as_of - shop.all_sold) * f32(1 / _LATELY))
 
 
+@inline
+def repeat_rate(m: Model, row: int) -> Any:
+    """Gives the share of the item's sales that are repeats, shrunk towards the shop's."""
+    shop, item = m.repurchases.state, m.repurchases.rows[row]
+    return f32((item.repeats + _RATE_PRIOR * (shop.all_repeats + 1) / (shop.all_sold + 2)) / (item.sold + _RATE_PRIOR))
+
+
+@inline
+def season_of(m: Model, row: int) -> Any:
+    """Gives the item's share of the latest sales, against its share of all."""
+    shop, item = m.repurchases.state, m.repurchases.rows[row]
+    horizons = f32(shop.all_sold + 1) * f32(1 / _LATELY)
+    usual = item.sold * -math.expm1(-horizons) / horizons
+    return (_sold_lately(shop, item) + f32(_SEASON_PRIOR)) / (usual + f32(_SEASON_PRIOR))
+
+
 @routine
 def _describe(m: Model, x: Array, action: Record, now: int) -> Any:
     """Writes a purchase's features to `x`, and gives its odds of being the user's next repeat."""
@@ -85,11 +101,10 @@ def _describe(m: Model, x: Array, action: Record, now: int) -> Any:
     usual = (repeats * own + _ITEM_PRIOR * usual) / (repeats + _ITEM_PRIOR)
     elapsed, regular = _hours(now - action.last_bought), repeats / (repeats + 2)
     early, late = max(-_FURTHEST, min(0, elapsed - usual)), min(_FURTHEST, max(0, elapsed - usual))
-    shop_rate = (shop.all_repeats + 1) / (shop.all_sold + 2)
 
     x[PURCHASES], x[BOUGHT_ONCE] = math.log(f32(action.purchases)), repeats == 0
     x[ELAPSED], x[SINCE_FIRST], x[INTERVAL] = elapsed / 2, _hours(now - action.first_bought) / 2, usual / 2
-    x[REPEAT_RATE] = math.log(f32((item.repeats + _RATE_PRIOR * shop_rate) / (item.sold + _RATE_PRIOR)))
+    x[REPEAT_RATE] = math.log(repeat_rate(m, action.item))
     x[SOLD_LATELY], x[SOLD_EVER] = math.log(f32(1) + _sold_lately(shop, item)) / 2, math.log(f32(1) + item.sold) / 2
     x[EARLY], x[LATE], x[EARLY_FOR_REGULAR], x[LATE_FOR_REGULAR] = early, late, early * regular, late * regular
     x[NEARLY_DUE_FOR_REGULAR] = max(-_TWICE, early) * regular

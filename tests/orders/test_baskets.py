@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -88,16 +88,20 @@ def test_the_whole_cart_counts_for_more_than_each_of_its_items():
 
 def test_the_best_items_are_those_of_an_exact_count():
     draw, model = np.random.default_rng(0), Recommender()
-    orders = [set(draw.integers(0, 40, draw.integers(2, 7)).tolist()) for _ in range(600)]
+    orders = [draw.permutation(40)[: draw.integers(2, 7)].tolist() for _ in range(600)]
     for user, items in enumerate(orders):
         order(model, user, *items)
     counts, agreed = Counter(item for items in orders for item in items), []
     for cart in (set(draw.permutation(40)[:4].tolist()) for _ in range(30)):
-        exact = Counter()
+        nearest, rules, total = Counter(), {item: Counter() for item in cart}, 0
         for items in orders:
-            overlap = sum(math.log(1 + len(orders) / counts[item]) for item in items & cart)
-            exact.update(dict.fromkeys(items - cart, overlap**3 / len(items)))
-        agreed.append(str(exact.most_common(1)[0][0]) in names(model.bought_together(cart, k=3)))
+            weight = sum(math.log(1 + len(orders) / counts[item]) for item in cart & {*items}) ** 3 / len(items)
+            nearest.update(dict.fromkeys({*items} - cart, weight))
+            total += weight
+            for item, other in product(cart & {*items}, {*items} - cart):
+                rules[item][other] += 1 / abs(items.index(item) - items.index(other)) / counts[item]
+        best = max(nearest, key=lambda other: nearest[other] / total + max(rule[other] for rule in rules.values()))
+        agreed.append(str(best) in names(model.bought_together(cart, k=3)))
     assert np.mean(agreed) > 0.9
 
 
@@ -134,6 +138,7 @@ def test_a_forget_erases_the_orders_of_all_of_a_users_ids():
     for number, user in enumerate(["ann", "visitor", "bob", "visitor", "ann"]):
         order(model, user, "phone", f"{user}-{number}", number=number)
     model.merge("visitor", "ann")
+    assert [items[1] for items in model.user("ann").orders] == ["ann-0", "visitor-1", "visitor-3", "ann-4"]
     model.forget("ann")
     assert stored_orders(model) == [{"phone", "bob-2"}]
     assert names(model.bought_together("phone", k=1)) == ["bob-2"]
