@@ -16,6 +16,7 @@ from stream_rec.users.histories import weights_of
 
 class UserItem(msgspec.Struct):
     item: str
+    title: str | None
     types: list[str]
     """Each type of event that has come, such as `view` or `purchase`."""
     time: datetime | None
@@ -86,7 +87,7 @@ def _shown_to(m: Model, row: int) -> list[ShownItem]:
 def _items_of(m: Model, row: int) -> list[UserItem]:
     clicks, actions = m.histories.clicks_of(m.users.rows[row]), m.actions.of(row)
     in_history = {
-        item: UserItem(m.items.id_of(item), ["view"], _time(time), count, round(weight, 4))
+        item: UserItem(m.items.id_of(item), m.listings.title_of(item), ["view"], _time(time), count, round(weight, 4))
         for (item, time, count), weight in zip(
             clicks[["item", "time", "times"]].tolist(), weights_of(clicks["weight"]).tolist(), strict=True
         )
@@ -96,6 +97,7 @@ def _items_of(m: Model, row: int) -> list[UserItem]:
         item = int(action["item"])
         entry = UserItem(
             m.items.id_of(item),
+            m.listings.title_of(item),
             [each.name.lower() for each in EventType if int(action["types"]) >> each & 1],
             _time(action["time"]),
             int(action["events"]),

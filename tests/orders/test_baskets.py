@@ -2,7 +2,9 @@
 
 import math
 from collections import Counter
+from functools import partial
 from itertools import permutations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,6 +73,22 @@ def test_filters_apply_and_change_no_score(phone_shop):
     assert len(listed := names(model.bought_together("phone-1"))) == 20 and "case-1" not in listed
 
 
+def test_where_and_rules_apply(phone_shop):
+    model, cart = restarted(phone_shop), ["phone-1", "phone-2"]
+    for item, price in (("case-1", 10), ("case-2", 40)):
+        model.describe(item, attributes={"price": price})
+    Shopper(model, "ann").purchase("case-1", "case-2")
+    for ask in (partial(model.bought_together, cart), partial(model.buy_again, "ann")):
+        assert names(ask(where="price < 20")) == ["case-1"]
+        assert names(ask(k=1, boost={"price > 20": 1000})) == ["case-2"]
+        assert names(ask(k=1, boost={"price > 20": 0.001})) == ["case-1"]
+
+
+def test_the_docs_example_runs():
+    page = (Path(__file__).parents[2] / "docs" / "orders.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {})
+
+
 def test_a_user_keeps_what_they_viewed_and_not_what_they_bought_or_disliked(phone_shop):
     model = restarted(phone_shop)
     Shopper(model, "ann").view("case-1").purchase("case-2").dislike("case-3")
@@ -80,10 +98,11 @@ def test_a_user_keeps_what_they_viewed_and_not_what_they_bought_or_disliked(phon
 
 def test_the_whole_cart_counts_for_more_than_each_of_its_items():
     model = Recommender()
-    orders = [("pasta", "tomato", "basil")] * 10 + [("pasta", "cream", "salt"), ("tomato", "onion", "salt")] * 10
+    orders = [("pasta", "basil", "tomato"), ("pasta", "cream"), ("tomato", "onion")] * 10 + [("pasta", "cream")] * 6
     for user, items in enumerate(orders):
         order(model, user, *items)
-    assert names(model.bought_together(["pasta", "tomato"], k=2)) == ["basil", "salt"]
+    assert names(model.bought_together(["pasta"], k=1)) == ["cream"]
+    assert names(model.bought_together(["pasta", "tomato"], k=1)) == ["basil"]
 
 
 def test_the_best_items_are_those_of_an_exact_count():

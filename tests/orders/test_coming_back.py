@@ -58,9 +58,9 @@ def test_only_purchases_are_listed_and_filters_apply(grocer):
     assert model.buy_again("nobody") == []
 
 
-@pytest.mark.parametrize("wanted", [0, 2, 4])
+@pytest.mark.parametrize("wanted", [2, 3, 4])
 def test_viewed_items_rank_by_how_users_come_back_though_repeats_are_off(wanted):
-    """Each user views five items and buys one of them, always at the same place."""
+    """Each user views five items and buys one of them, always at the same place. Places further back share a count."""
     draw, model = np.random.default_rng(0), Recommender()
     viewed = np.array([draw.permutation(100)[:5] for _ in range(600)])
     items = np.column_stack([viewed, viewed[:, wanted]]).ravel()

@@ -90,7 +90,9 @@ def test_user_gives_types_times_aliases_and_tombstones(model):
     Shopper(model, "visitor").view("0-1", "0-2").cart("0-2")
     Shopper(model, "ann", START + 600_000).purchase("0-2")
     model.merge("visitor", "ann")
+    model.describe("0-2", "A pot")
     held = model.user("visitor")
+    assert [each.title for each in held.items] == [None, "A pot"]
     assert (held.user, held.known, held.forgotten, held.aliases) == ("ann", True, False, ["visitor"])
     assert [(each.item, each.types, each.count, each.weight, each.purchases) for each in held.items] == [
         ("0-1", ["view"], 1, 1, 0),
