@@ -139,6 +139,7 @@ COLUMNS = {
     "maker": (["Acme, Inc.", "NA", "7"], None),
     "regions": (["de|fr", "de", ""], [("de", "fr"), ("de",), None]),
     "colours": (["red, blue", "red", "red;green"], [("red", "blue"), ("red",), ("red", "green")]),
+    "widths": (["[1, 2.5]", "[3]", "[]"], [(1, 2.5), (3,), ()]),
     "fit": (["['a', 'b']", '["c"]', "{d,e}"], [("a", "b"), ("c",), ("d", "e")]),
 }
 

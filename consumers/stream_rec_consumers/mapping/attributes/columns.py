@@ -42,6 +42,7 @@ _SHAPES = {
 _NUMBERS = "whole", "point", "comma"
 _NEARLY_ALL, _MOST = 0.99, 0.5
 _DATES_KEPT = 20_000
+_PLURAL = re.compile(r"(?!.*(note|comment|detail|remark|instruction)s$).*[^su]s")
 
 
 class Column:
@@ -102,10 +103,7 @@ class Column:
         counts = self.counts
         if counts["piped"]:
             return counts["piped"] + counts["short"] == self.cells
-        is_plural = re.search(r"(?<![su])s$", name) and not re.search(
-            "(note|comment|detail|remark|instruction)s$", name
-        )
-        return counts["bracketed"] == self.cells or bool(is_plural and counts["listed"])
+        return counts["bracketed"] == self.cells or bool(counts["listed"] and _PLURAL.fullmatch(name))
 
     def _time_formats(self, file: str, name: str, mapping: MappingSettings) -> list[str] | None:
         dates = pa.array(self.dates, pa.string())

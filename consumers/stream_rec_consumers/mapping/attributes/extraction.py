@@ -49,8 +49,8 @@ class Attributes:
         """Prepares for a file. `text_columns` gives all its cells of text, if it is a table."""
         self._flattener, columns = Flattener(self._taken, is_table), defaultdict[str, Column](Column)
         self.have_names |= is_table
-        for column, cells in text_columns:
-            for name in self._flattener.flatten({column: None}):
+        for heading, cells in text_columns:
+            for name in self._flattener.flatten({heading: None}):
                 if name[0] != "@" and (name in self._readers or self._other_reader.type is None):
                     columns[name].add(cells)
         marks = {column.shown_mark() for column in columns.values()} - {None}
@@ -110,11 +110,8 @@ class Attributes:
         rows, last, flat = np.flatnonzero(found), -1, Flat()
         for row, place in zip(rows.tolist(), places[rows].tolist(), strict=True):
             if place != last:
-                record = (
-                    {key: value for key, value in objects[place].items() if key not in split}
-                    if split
-                    else objects[place]
-                )
+                record = objects[place]
+                record = {key: value for key, value in record.items() if key not in split} if split else record
                 last, flat = place, self._flattener.flatten(record, prefix)
                 if len(flat) > _MOST_FIELDS or split:
                     count, flat = len(flat), _bounded(flat, bool(split))

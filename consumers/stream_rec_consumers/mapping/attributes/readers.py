@@ -70,7 +70,7 @@ class AttributeReader:
             "number": self.number,
             "boolean": _boolean,
             "text": _text,
-            "list": _text,
+            "list": _plain,
         }
         scalar = scalars[self.type]
 
