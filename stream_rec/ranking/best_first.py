@@ -21,6 +21,8 @@ from stream_rec.retrieval.query import MAX_LIST
 
 EXACT_BOOSTS = 3
 """The strongest so many are searched in all their combinations, and each of the others alone."""
+_MOST_NEW = 64
+"""Items that a further search asks for at first. They may all have a value that `max_per` is about to fill."""
 
 
 class Boost(NamedTuple):
@@ -77,8 +79,8 @@ class BestFirst:
         for cap in self._caps:
             where = cap.narrowed(where)
         # What was found is found again and not denied, since denying an item can change the scores of others.
-        known = np.count_nonzero(matching(self._ranker.model, where, np.fromiter(self._found, np.int64)))
-        k = min(MAX_LIST, int(known) + (self._query.k + 1) // 2)
+        known = int(np.count_nonzero(matching(self._ranker.model, where, np.fromiter(self._found, np.int64))))
+        k = min(MAX_LIST, known + max(known // 2, min(_MOST_NEW, (self._query.k + 1) // 2)))
         self._search(self._query._replace(where=where, k=k), region if k < MAX_LIST else None)
 
     def _search(self, query: Query, region: _Region | None, in_stages: bool = False) -> bool:
@@ -86,14 +88,13 @@ class BestFirst:
         rows, scores, personal, has_more = self._ranker.best_rows(self._user, query, in_stages)
         if has_more and region is not None:
             self._regions.append(_Region(min(region.bound, scores.item(-1) + region.gain), *region[1:]))
-        boosted = scores.astype(np.float64) if self._boosts else scores
         for boost in self._boosts:
-            boosted[matching(self._ranker.model, boost.where, rows)] += boost.log
-        for cap in self._caps:
-            cap.read(rows)
+            scores = scores + matching(self._ranker.model, boost.where, rows) * boost.log
         found, waiting, listed = self._found, self._waiting, rows.tolist()
-        new = zip(boosted.tolist(), listed, strict=True)
-        waiting[:0] = reversed([each for each in new if each[1] not in found] if found else list(new))
+        for cap in self._caps:
+            cap.read(rows, listed)
+        new = zip(reversed(scores.tolist()), reversed(listed), strict=True)
+        waiting[:0] = [each for each in new if each[1] not in found] if found else new
         waiting.sort(key=itemgetter(0))  # stable, so that ties stay in the ranker's order
         found.update(listed)
         return personal

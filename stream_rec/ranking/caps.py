@@ -1,6 +1,6 @@
 """`max_per`: how many items of one page have each value of an attribute."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,33 +19,36 @@ class Cap:
 
     def __init__(self, m: Model, attribute: str, most: int) -> None:
         self._model, self._field, self._most = m, field_of(m, attribute), most
-        self._keys: dict[int, list[int]] = {}
-        """By row: the number of keys, and then the keys."""
+        self.keys: dict[int, Collection[int]] = {}
+        """Of the values of each item that has been read, by row."""
+        self.full: set[int] = set()
+        """The keys that have all their places."""
         self._counts: dict[int, int] = {}
-        self._full: set[int] = set()
 
-    def read(self, rows: Array) -> None:
-        """Looks up the values of items, before they are asked about."""
+    def read(self, rows: Array, listed: list[int]) -> None:
+        """Looks up the values of items, whose rows come both as an array and as a list."""
         width, longest = -1, _USUAL_LIST if self._field.is_list else 1
         while longest > width:
             width, keys = longest, np.empty((len(rows), 1 + longest), np.int64)
             longest = _write_keys(self._model, self._field.number, rows, keys)
-        self._keys.update(zip(rows.tolist(), keys.tolist(), strict=True))
-
-    def admits(self, row: int) -> bool:
-        keys = self._keys[row]
-        return self._full.isdisjoint(keys[1 : 1 + keys[0]])
+        if width == 1:  # by columns, with no list for each item
+            sizes, firsts = keys.T.tolist()
+            self.keys.update(zip(listed, zip(firsts), strict=True))
+            if 0 in sizes:
+                self.keys.update((row, ()) for row, size in zip(listed, sizes, strict=True) if not size)
+        else:
+            self.keys.update(zip(listed, [set(own[1 : 1 + own[0]]) for own in keys.tolist()], strict=True))
 
     def count(self, row: int) -> None:
-        keys, counts = self._keys[row], self._counts
-        for key in set(keys[1 : 1 + keys[0]]):
+        counts = self._counts
+        for key in self.keys[row]:
             counts[key] = count = counts.get(key, 0) + 1
             if count >= self._most:
-                self._full.add(key)
+                self.full.add(key)
 
     def narrowed(self, where: Filter) -> Filter:
         """Gives the filter that also leaves out the values that have all their places."""
-        return where & ~one_of(self._field, self._full) if self._full else where
+        return where & ~one_of(self._field, self.full) if self.full else where
 
 
 def caps_of(m: Model, max_per: Mapping[str, int]) -> list[Cap]:

@@ -143,7 +143,7 @@ class Page:
             if row in taken:
                 continue
             for cap in caps:
-                if not cap.admits(row):
+                if not cap.full.isdisjoint(cap.keys[row]):
                     break
             else:
                 self._entries.append((source, -score, row, reason))

@@ -9,8 +9,7 @@ from stream_rec.events.columns import refuse_single_value, text_of
 from stream_rec.ranking import cursor
 from stream_rec.settings.queries import Options
 
-MAX_EXPRESSIONS = 16
-"""In `boost`, and in `promote`."""
+MAX_BOOSTS, MAX_PROMOTIONS = 16, 8
 MAX_CAPS, MAX_PINS, MAX_FIELDS = 4, 100, 256
 MAX_PLACE = 1000
 MAX_FACTOR = 1e9
@@ -36,7 +35,7 @@ class Rules(NamedTuple):
 def rules_of(options: Options) -> Rules | None:
     if RULE_OPTIONS.isdisjoint(options):
         return None
-    boost = _table(options.get("boost"), "boost", MAX_EXPRESSIONS)
+    boost = _table(options.get("boost"), "boost", MAX_BOOSTS)
     for text, factor in boost.items():
         if not (type(factor) in (int, float) or _is_a(Real, factor)) or not 1 / MAX_FACTOR <= factor <= MAX_FACTOR:
             raise InputError(
@@ -45,7 +44,7 @@ def rules_of(options: Options) -> Rules | None:
     given = options.get("cursor")
     return Rules(
         boost,
-        _counts(options.get("promote"), "promote", MAX_EXPRESSIONS),
+        _counts(options.get("promote"), "promote", MAX_PROMOTIONS),
         _pins(options.get("pin")),
         _counts(options.get("max_per"), "max_per", MAX_CAPS),
         options.get("params"),
@@ -75,6 +74,8 @@ def _table(given: Any, name: str, limit: int) -> Mapping[str, Any]:
 
 
 def _counts(given: Any, name: str, limit: int) -> Mapping[str, int]:
+    if given is None:
+        return _NONE
     table = _table(given, name, limit)
     for key, count in table.items():
         if not (type(count) is int or _is_a(Integral, count)) or not 1 <= count <= MAX_PLACE:

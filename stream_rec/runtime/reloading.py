@@ -45,7 +45,7 @@ class Reloader:
             self._handled, self._retry_at = content, time.monotonic() + RETRY_SECONDS
             try:
                 self._reload(content)
-            except InputError as error:
+            except Exception as error:  # no edit may stop a process that is serving
                 if str(error) != refused:
                     logger.error("keeping the placements as they were: %s", error)
                 self._placements.refused = str(error)

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from stream_rec import FilterError, InputError
+from stream_rec import FilterError, InputError, Recommender
 from stream_rec.ranking.ranker import Ranker
 from tests.support.library import names
 from tests.support.small_shop import ATTRIBUTES, ITEMS, SOLD_OUT, small_shop
@@ -206,3 +206,10 @@ def test_a_fault_in_an_expression_names_its_rule(model, rule):
     with pytest.raises(FilterError) as caught:
         model.recommend(0, **{rule: {"price < 5 AND brnad = 'x'": 2}})
     assert (caught.value.parameter, caught.value.position) == (rule, 14)
+
+
+def test_max_per_gets_past_long_runs_of_one_value():
+    model = Recommender(effort="fast")
+    for item in range(3000):
+        model.describe(item, attributes={"seller": item // 100})
+    assert [int(item) // 100 for item in names(model.newest(k=40, max_per={"seller": 1}))] == list(range(29, -1, -1))
