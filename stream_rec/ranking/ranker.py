@@ -209,8 +209,8 @@ class Ranker:
         found = np.empty((len(users), FIRST_ITEM + k + spare), np.int32)
         scores = np.empty((len(users), k + spare), np.float32)
         filters = denied, query.where.program, query.exclude, query.scoring, 1.0 - query.long_tail, k
-        purpose = query.personal, query.offered, query.exploring
-        if answering.answer(m, s, users, recent, *purpose, among, listed, *filters, found, scores):
+        purpose = query.personal, query.offered, query.exploring, among, listed
+        if answering.answer(m, s, users, recent, *(purpose + filters), found, scores):
             again = found[:, COUNT] == NONE
             found[again], scores[again] = self._search(m, s, users[again], query, lists, k, depth * DEEPER, spare)
         return found, scores
