@@ -291,7 +291,7 @@ def clicks_of(
                 (text, offsets[: count + 1], text, offsets[count:], times, weights, *_PLAIN_DETAILS, _CLICKS, _NO_TIMES)
             ]
     columns: list[tuple[Any, Any]] = list(zip((times, weights, types, orders, revenue), _BLANKS, strict=True))
-    return [
+    parts: list[Any] = [
         (
             *usable_ids(users[start : start + _PART], "user", start),
             *usable_ids(items[start : start + _PART], "item", start),
@@ -302,6 +302,7 @@ def clicks_of(
         )
         for start in range(0, count, _PART)
     ]
+    return parts
 
 
 @lean_kernel

@@ -57,7 +57,8 @@ class Actions(Component):
 def actions_of(m: Model, user: int) -> Array:
     """Gives the entries of a user's row, which may be NONE."""
     if user == NONE or m.actions.state.end == LEAD_IN:
-        return m.actions.entries[:0]
+        none: Array = m.actions.entries[:0]
+        return none
     return blocks.entries_of(m.actions.entries, m.actions.rows[user])
 
 

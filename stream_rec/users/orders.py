@@ -62,6 +62,7 @@ class Orders(Component):
         while self.state["lines"] >= self.limit["lines"]:
             worth = np.zeros(int(self.state["orders"]), np.float32)
             _rate_orders(self, np.zeros(len(m.items), np.int32), worth)
+            worth[0] = np.inf  # it is no order, and dropping it would free nothing
             keep = all_but_the_least(worth, len(worth), _TRIMMED_SHARE) & (worth > 0)
             self.of_item[: len(m.items)] = 0
             _keep_orders(self, self.of_user[: len(m.users)], keep, np.zeros(len(keep), np.int32))
@@ -103,7 +104,7 @@ def _holds(book: Orders, order: Record, item: int) -> bool:
 
 
 @inline
-def _open_order(book: Orders, buyer: Record, key: int, time: int) -> int:
+def _open_order(book: Orders, buyer: Record, key: Any, time: int) -> int:
     """Gives the order that a purchase belongs to, or 0."""
     number: int = buyer.last_order
     if not key:
