@@ -5,6 +5,7 @@ then settles alone. So the types follow from the order of the listings, and neve
 """
 
 import logging
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,14 +24,18 @@ from stream_rec.catalogue.attributes import (
 )
 from stream_rec.catalogue.fields import Field, fields_of
 from stream_rec.catalogue.values import (
+    BOOLEAN,
     EMPTY_LIST,
     FLOAT,
+    HIGHEST,
     INTEGER,
+    LOWEST,
     TEXT,
     TYPE_NAMES,
     UNTYPED,
     converted,
     exact_key,
+    float_key,
     float_keys,
     text_key,
     type_of,
@@ -53,14 +58,21 @@ class _Refused(Exception):
     """Says why a value is not stored."""
 
 
-def _key_of(value: Scalar, kind: int) -> Any:
+def _key_of(value: Any, kind: int) -> Any:
     """Gives the value's key in an attribute of that type, or for a text the text. Gives None if it does not fit."""
+    own: Any = type(value)
+    if own is str and kind == TEXT and value.isascii():  # the usual cases first, as a catalogue has millions of values
+        return value if len(value) <= MAX_ID_BYTES else None
+    if (own is int and kind == INTEGER and LOWEST <= value <= HIGHEST) or (own is bool and kind == BOOLEAN):
+        return value
+    if own is float and kind == FLOAT and math.isfinite(value):
+        return float_key(value)
     if (value := converted(value, kind)) is None:
         return None
     if kind != TEXT:
         return exact_key(value, kind)
     try:
-        return value if len(value.encode()) <= MAX_ID_BYTES else None  # type: ignore[union-attr]
+        return value if len(value.encode()) <= MAX_ID_BYTES else None
     except UnicodeError:
         return None
 
@@ -87,7 +99,7 @@ def pack_values(fields: Mapping[str, Field], listings: Iterable[Mapping[str, Att
             else:
                 hashed, kind = text_key(name), field.type
                 for element in elements:
-                    key = _key_of(element, kind)  # type: ignore[arg-type]
+                    key = _key_of(element, kind)
                     if type(key) is str:
                         texts.append(key)
                         key = len(texts) - 1

@@ -71,8 +71,7 @@ def keys_around(value: Any, kind: int) -> tuple[int, int]:
     """Gives the greatest key at or below a converted value, and the least at or above. They may be out of bounds."""
     if kind == FLOAT:
         near = value if isinstance(value, float) else float(min(max(value, -(2**1023)), 2**1023))
-        bits = _BITS.unpack(_DOUBLE.pack(near))[0]
-        key = bits if bits >= 0 else EMPTY_LIST - bits
+        key = float_key(near)
         return key - (near > value), key + (near < value)
     if kind == INTEGER:
         value = min(max(value, -(2**64)), 2**64)
@@ -86,6 +85,11 @@ def exact_key(value: Any, kind: int) -> int | None:
     below, above = keys_around(value, kind)
     sound = below in _TIMES if kind == TIME else LOWEST <= below <= HIGHEST and abs(value) != math.inf
     return below if below == above and sound else None
+
+
+def float_key(number: float) -> int:
+    bits: int = _BITS.unpack(_DOUBLE.pack(number))[0]
+    return bits if bits >= 0 else EMPTY_LIST - bits
 
 
 def float_keys(numbers: Array) -> Array:
