@@ -63,6 +63,8 @@ def _report(manifest: "Manifest") -> dict[str, Any]:
         "items": manifest.items,
         "evicted": manifest.evicted,
         "expired": manifest.expired,
+        "refused_values": manifest.refused_values,
+        "hidden_items": manifest.hidden_items,
         "offsets": ledger.position.get("offsets", {}),
         "bytes": manifest.size,
         "new_bytes": manifest.new_size,
@@ -90,6 +92,10 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     for how, why in (("evicted", "at a limit"), ("expired", "for age")):
         if any((counts := report[how]).values()):
             yield f"{how:9} {counts['users']:,} users and {counts['items']:,} items, {why}"
+    if report["hidden_items"]:
+        yield f"hidden    {report['hidden_items']:,} items that the catalogue does not list"
+    for name, count in report["refused_values"].items():
+        yield f"refused   {count:,} values of " + (f"the attribute {name!r}" if name else "attributes past the limits")
     yield "index     " + ("exact" if report["index"]["exact"] else f"recall {report['index']['recall']:.3f} at 20")
     for topic, offsets in report["offsets"].items():
         yield f"offsets   {topic}: " + " ".join(f"{partition}={offset}" for partition, offset in offsets.items())

@@ -74,6 +74,8 @@ QUESTIONS = {
         ),
         Metric("forgotten_users_total", "counter", "Users erased on request."),
         Metric("refused_clicks_total", "counter", "Clicks not learnt because their user was forgotten."),
+        Metric("refused_values_total", "counter", "Attributes' values of the wrong type or past a limit."),
+        Metric("hidden_items", "gauge", "Items kept off lists because the catalogue does not list them."),
         Metric("model_bytes", "gauge", "Memory that the model's arrays take."),
         Metric("memory_bytes", "gauge", "Resident memory, without mapped files that the kernel can drop."),
         Metric("memory_limit_bytes", "gauge", "The container's memory limit, else the machine's memory."),

@@ -53,6 +53,8 @@ def of_training(stats: "ModelStats") -> Iterator[Sample]:
     yield "embedding_norm", ("context",), stats.context_norm
     yield "diverged", (), int(stats.diverged)
     yield "forgotten_users_total", (), stats.forgotten
+    yield "refused_values_total", (), sum(stats.refused_values.values())
+    yield "hidden_items", (), stats.hidden_items
     yield "refused_clicks_total", (), stats.refused
     yield from _by_kind("new_ids_total", stats.new_users, stats.new_items)
 

@@ -108,6 +108,8 @@ def write_snapshot(
             items=checkpoint.stats.items,
             evicted={"users": checkpoint.stats.evicted_users, "items": checkpoint.stats.evicted_items},
             expired={"users": checkpoint.stats.expired_users, "items": checkpoint.stats.expired_items},
+            refused_values=checkpoint.stats.refused_values,
+            hidden_items=checkpoint.stats.hidden_items,
             exact_index=index().exact,
             recall=index().recall,
             half_tail_probes=index().half_tail_probes,

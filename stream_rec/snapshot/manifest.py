@@ -104,6 +104,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     evicted: dict[str, int] = {}
     expired: dict[str, int] = {}
     """The `users` and `items` that the model has dropped in its life: at a limit, and for age."""
+    refused_values: dict[str, int] = {}
+    """By attribute: the values that were of the wrong type or past a limit."""
+    hidden_items: int = 0
+    """Those kept off lists because the catalogue does not list them."""
     exact_index: bool
     recall: float
     half_tail_probes: int = 0
