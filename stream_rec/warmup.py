@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.events import EventBatch
-from stream_rec.filters.matching import matching, passing_share
+from stream_rec.filters.matching import matching
 from stream_rec.filters.program import EVERYTHING
 from stream_rec.kernels.differences import PLANES, add_runs
 from stream_rec.retrieval.kmeans import k_means
@@ -40,7 +40,6 @@ def warm_up(dim: int = 64) -> None:
     larger.trending(k=30)
     larger._model.codes.catch_up(larger._model)
     matching(larger._model, EVERYTHING, np.arange(1))
-    passing_share(larger._model, EVERYTHING.program)
     earlier = Recommender.restore(model.export())
     model.forget(49)
     earlier.bury(model.tombstones())

@@ -205,6 +205,6 @@ def values_of(m: Model, row: int, names: Iterable[str] | None = None) -> dict[st
 
 def item_data(m: Model, row: int) -> ItemData:
     item, categories, first_seen = (_public_value(m, field, row) for field in BUILT_IN.values())
-    available, listed = m.items.rows[row]["status"] == AVAILABLE, m.listings.rows[row]["listed"]
+    available, listed = m.items.rows[row]["status"] == AVAILABLE, m.items.rows[row]["listed"]
     title = m.listings.title_of(row)
     return ItemData(item, title, categories, bool(available), bool(listed), first_seen, values_of(m, row))

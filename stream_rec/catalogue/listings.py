@@ -39,6 +39,7 @@ class Categories(Table):
 
 class Listings(Component):
     name = "listings"
+    flags = packed(ITEMS, listed="u1")
     rows: Array = per_row(
         ITEMS,
         seen_at="i8",  # the time of the last click or listing, which expiry goes by
@@ -47,7 +48,6 @@ class Listings(Component):
         categories_start="i8",
         title_size="i4",
         categories_size="u2",
-        listed="u1",
     )
     titles: Array = pool("u1", Growth("titles_end", per_change=MAX_TITLE))
     memberships: Array = pool(reference(CATEGORIES), Growth("memberships_end", per_change=MAX_CATEGORIES))
@@ -120,4 +120,4 @@ def write_listing(m: Model, item: int, text: Array, bounds: Array, keep_title: b
         for at in range(row.categories_size):
             listings.memberships[row.categories_start + at] = _category_row(m, text, bounds[at + 1], bounds[at + 2])
         state.memberships_end += row.categories_size
-    row.listed, row.seen_at = 1, max(m.clock.state.present, m.clock.state.agreed)
+    m.items.rows[item].listed, row.seen_at = 1, max(m.clock.state.present, m.clock.state.agreed)

@@ -18,7 +18,7 @@ def tokenise_stored_listings(m: Model) -> None:
     """Reads the stored titles and categories. No item's vector changes, so the next query scores as the last did."""
     if len(m.tokens) or not (m.listings.state["titles_end"] or m.listings.state["memberships_end"]):
         return
-    listed = np.flatnonzero(m.listings.rows["listed"][: len(m.items)])
+    listed = np.flatnonzero(m.items.rows["listed"][: len(m.items)])
     for start in range(0, len(listed), _ITEMS_AT_ONCE):
         rows = listed[start : start + _ITEMS_AT_ONCE]
         keys = PackedKeys.of([_stored_listing(m, row) for row in rows.tolist()])

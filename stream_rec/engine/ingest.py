@@ -101,7 +101,7 @@ def _learn_click(m: Model, s: Scratch, owner: int, row: int, pause: int, time: i
 
     if config.train and (counts or heavier):
         # No query could have listed an item that this click made known. The reranker would learn to favour its like.
-        known = is_clicked(item) or m.listings.rows[row].listed
+        known = is_clicked(item) or m.items.rows[row].listed
         if counts and config.rerank and m.recent.state.count >= m.reranker.state.due and known:
             training.train_reranker(m, s, history, idle, row)
         if has_tokens(m, row):  # after the reranker, which must see the vector that a query would have

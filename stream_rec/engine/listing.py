@@ -133,7 +133,7 @@ def read_listings(batch: EventBatch) -> list[Listing]:
 @routine
 def _list_item(m: Model, name: Text, listings: PackedListings, number: int) -> int:
     row, flags = item_row(m, name), listings.flags[number]
-    was_listed = m.listings.rows[row].listed
+    was_listed = m.items.rows[row].listed
     item, status = m.items.rows[row], flags[_STATUS]
     if status == _SAME_STATUS:  # a title or categories list a removed item again, and a new price does not
         relisted = item.status == REMOVED and not (flags[_KEEPS_TITLE] and flags[_KEEPS_CATEGORIES])

@@ -89,7 +89,7 @@ def _expire(m: Model) -> None:
 def _in_stock(m: Model) -> Array:
     """Tells, for each item, whether the catalogue lists it as available."""
     count = len(m.items)
-    in_stock: Array = (m.listings.rows["listed"][:count] == 1) & (m.items.rows["status"][:count] == AVAILABLE)
+    in_stock: Array = (m.items.rows["listed"][:count] == 1) & (m.items.rows["status"][:count] == AVAILABLE)
     return in_stock
 
 

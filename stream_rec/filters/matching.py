@@ -33,8 +33,6 @@ from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
 from stream_rec.store.model import Model
 
-_SAMPLE, _PRIME = 64, 2_654_435_761
-
 
 @inline
 def _sign(left: Any, right: Any) -> int:
@@ -137,22 +135,6 @@ def prefetch_values(m: Model, rows: Array) -> None:
             prefetch(attributes.keys, own.start)
             prefetch(attributes.keys, own.start + own.size - 1)
             prefetch(m.listings.memberships, m.listings.rows[row].categories_start)
-
-
-@inline
-def sampled_row(m: Model, draw: int) -> Any:
-    """Gives rows that are scattered over the items, and none twice while there are others."""
-    return draw * _PRIME % m.items.state.count
-
-
-@lean_kernel
-def passing_share(m: Model, program: Array) -> float:
-    """Estimates the share of the items that match."""
-    draws, passing = min(_SAMPLE, m.items.state.count), 0
-    for draw in range(draws):
-        passing += matches(m, program, sampled_row(m, draw))
-    share: float = passing / max(1, draws)
-    return share
 
 
 @lean_kernel

@@ -52,8 +52,8 @@ _FOUND, _MET, _FIRST_TEST = range(3)
 class Sieve(Component):
     name = "sieve"
     bits: Array = transient("i4")
-    state: Record = transient({"words": "i8", "count": "i8"}, None)
-    """The length of a bitmap, and the number of items found."""
+    state: Record = transient({"words": "i8", "count": "i8", "tight": "?", "in_use": "?"}, None)
+    """A bitmap's length; the items found; whether sketches could narrow every test; whether it is the query's."""
 
 
 def sift(m: Model, s: Scratch, where: Filter) -> int:
@@ -144,12 +144,13 @@ def _sift(m: Model, sieve: Sieve, program: Array, tests: int) -> int:
             own = bits[bitmap * words : (bitmap + 1) * words]
             for at in range(words):
                 own[at] = -(bitmap == _FIRST_TEST)
-    start, met = 0, bits[_MET * words : _FIRST_TEST * words]
+    sieve.state.tight, start, met = True, 0, bits[_MET * words : _FIRST_TEST * words]
     for number in range(tests):
         test = program[start : start + program[start + SIZE]]
         start, accepts, present = start + len(test), test[ACCEPTS], bits_of(m, m.sketches.of[test[FIELD]])
         known = accepts & (HIT | MISS) in (HIT, MISS) and _meet(m, test, met)
         doubt = not known and (accepts & (HIT | MISS) > 0 or test[OPERATION] == OTHER_FIELD)
+        sieve.state.tight &= known or not doubt or accepts & (HIT | MISS) == HIT | MISS
         flip, narrowed, all_present = (np.int32(-(accepts & MISS > 0)), np.int32(-known), np.int32(-doubt))
         all_absent, here = np.int32(-(accepts & ABSENT > 0)), _FIRST_TEST + number
         if_so = _FOUND if number + test[IF_SO] == tests else here + test[IF_SO]
@@ -166,6 +167,11 @@ def _sift(m: Model, sieve: Sieve, program: Array, tests: int) -> int:
         count += bits_in(bits[at])
     sieve.state.count = count
     return count
+
+
+@inline
+def is_sifted_out(sieve: Sieve, row: int) -> Any:
+    return sieve.state.in_use and (sieve.bits[row >> 5] >> (row & (WORD_BITS - 1))) & 1 == 0
 
 
 @routine

@@ -16,7 +16,6 @@ import numpy as np
 from stream_rec.catalogue.attributes import MAX_LIST_LENGTH
 from stream_rec.catalogue.fields import FIELD_COUNT, FIRST_SEEN, ITEM_ID, Field, entries_of, key_at, keys_of
 from stream_rec.catalogue.values import HIGHEST
-from stream_rec.filters.matching import sampled_row
 from stream_rec.filters.program import Filter, is_ordered
 from stream_rec.kernels.atomics import integers_at
 from stream_rec.kernels.bundle import Array, Record
@@ -33,7 +32,7 @@ BLOCK = WORD_BITS * BLOCK_WORDS
 """Items whose bits are worked on at once."""
 RANK_BITS, COMMON, BLOOM_BITS = 12, 32, 4
 RANKS = 1 << RANK_BITS
-_SAMPLE, _MOST_BLOOM_PLANES = 8 * RANKS, 512
+_SAMPLE, _PRIME, _MOST_BLOOM_PLANES = 8 * RANKS, 2_654_435_761, 512
 _SPARE_SHARE, _DRIFT_SHARE = 4, 64
 """One in so many of the items: the room for new ones, and the most that may move into one rank before a rebuild."""
 
@@ -183,7 +182,7 @@ def _sample(m: Model, field: int, keys: Array) -> tuple[int, int]:
     """Writes out the keys of scattered items. Counts the keys, and the items that had some."""
     count = items = 0
     for draw in range(m.items.state.count):
-        start, stop = keys_of(m, field, sampled_row(m, draw))
+        start, stop = keys_of(m, field, draw * _PRIME % m.items.state.count)
         for at in range(start, stop):
             keys[count], count = key_at(m, field, at), count + 1
         items += start < stop

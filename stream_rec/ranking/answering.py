@@ -43,10 +43,10 @@ def _choose(
     if explores:
         exploration.add_bonuses(m, s, s.rerank.scores)
     for place in range(min(s.query.state.count, s.query.state.eligible)):
-        row = s.query.candidates[place].row
-        if passes_search(m, row, search):
-            x, score = inputs[place * INPUTS :], s.rerank.scores[place]
-            scratch.offer(s.top, most, row, score - f32(1 - search.popularity) * features.log_trend(x))
+        row, x = s.query.candidates[place].row, inputs[place * INPUTS :]
+        score = s.rerank.scores[place] - f32(1 - search.popularity) * features.log_trend(x)
+        if (s.top.state.count < most or score >= s.top.scores[0]) and passes_search(m, row, search):
+            scratch.offer(s.top, most, row, score)
     return scratch.finish(s.top)
 
 

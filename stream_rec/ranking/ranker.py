@@ -10,7 +10,6 @@ import numpy as np
 
 from stream_rec.events.columns import Id, ids_from_list, ids_of, text_of
 from stream_rec.filters.binding import bind, in_categories
-from stream_rec.filters.matching import passing_share
 from stream_rec.filters.program import EVERYTHING, Filter
 from stream_rec.filters.sieve import sift
 from stream_rec.kernels.bundle import Array
@@ -22,7 +21,16 @@ from stream_rec.ranking.answering import COUNT, FIRST_ITEM
 from stream_rec.ranking.mixture import NEXT_CLICK
 from stream_rec.ranking.rules import Rules
 from stream_rec.retrieval import newest, vectors
-from stream_rec.retrieval.sources.search import ALLOWED, ALLOWED_UNAVAILABLE, ESTIMATED, NEWEST, PROPOSED, SCAN, SIFTED
+from stream_rec.retrieval.sources.search import (
+    ALLOWED,
+    ALLOWED_UNAVAILABLE,
+    ESTIMATED,
+    NEWEST,
+    PROPOSED,
+    SCAN,
+    SIFTED,
+    shortlist_length,
+)
 from stream_rec.store import ids
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -43,6 +51,8 @@ DEEPER = 8
 """An index knows no filters. A user whose proposals are mostly seen or denied is given this many times as many."""
 WIDE = 0.2
 """A filter that passes this share of the items is tried on the index's proposals first."""
+_FILTERED_MARGIN = 1.4
+"""Proposals asked for, to those that would fill the shortlist on average."""
 NARROW = 512
 """Items. So few are scored exactly, with no estimate first."""
 _Lists = tuple[Array, Array]
@@ -222,25 +232,20 @@ class Ranker:
         m, index, where = self.model, self.index, query.where
         if query.allow is not None:
             return ALLOWED_UNAVAILABLE if query.unavailable else ALLOWED, self.item_rows(query.allow)[None]
+        sifted = sift(m, s, where) if len(where.program) else None
         if query.newest:
-            if len(where.program):
-                sift(m, s, where)
             return NEWEST, newest.blocks_by_time(m)[None]
-        if index is None or index.exact or m.absolute:
-            if not len(where.program):
-                self.scans += len(users)
-                return SCAN, _NO_LIST
-            self.scans += len(users) * (sift(m, s, where) > NARROW)
+        if sifted is not None and sifted <= NARROW:
             return SIFTED, _NO_LIST
-        wanted = k + k // 2 + _PROPOSALS_MARGIN
-        if not len(where.program):
+        if index is None or index.exact or m.absolute:
+            self.scans += len(users)
+            return SCAN if sifted is None else SIFTED, _NO_LIST
+        if sifted is None:
             if depth > DEEPER:
                 return SCAN, _NO_LIST
-            wanted *= depth
-        elif depth == 1 and len(m.items) > NARROW and (share := passing_share(m, where.program)) >= WIDE:
-            wanted = int(wanted / share)
-        elif sift(m, s, where) <= NARROW:
-            return SIFTED, _NO_LIST
+            wanted = depth * (shortlist_length(k) + _PROPOSALS_MARGIN)
+        elif depth == 1 and sifted >= WIDE * len(m.items):
+            wanted = int(_FILTERED_MARGIN * shortlist_length(k) * len(m.items) / sifted)
         else:
             m.codes.catch_up(m)
             return ESTIMATED, _NO_LIST

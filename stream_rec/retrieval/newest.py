@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_rec.filters.sketches import BLOCK, WORD_BITS
+from stream_rec.filters.sieve import is_sifted_out
+from stream_rec.filters.sketches import BLOCK
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.retrieval.query import passes
@@ -39,16 +40,15 @@ def _is_newer(m: Model, row: int, other: int) -> Any:
 
 @routine
 def find_newest(m: Model, s: Scratch, blocks: Array, where: Array, k: int) -> int:
-    """Leaves the k newest items that pass in `s.top.items`, and counts them. A filter must have been sifted."""
+    """Leaves the k newest items that pass in `s.top.items`, and counts them."""
     newest, count = s.top.items, 0
     for block in blocks:
         first, latest = block * BLOCK, max(0, m.sketches.latest[block])
         if count == k and (latest, first + BLOCK) <= (_time_of(m, newest[k - 1]), np.int64(newest[k - 1])):
             continue
         for row in range(min(first + BLOCK, m.items.state.count) - 1, first - 1, -1):
-            sifted = not len(where) or (s.sieve.bits[row // WORD_BITS] >> (row % WORD_BITS)) & 1 > 0
-            is_contender = sifted and (count < k or _is_newer(m, row, newest[k - 1])) and not s.marks.of[row]
-            if is_contender and passes(m, row, where, True):
+            is_contender = not is_sifted_out(s.sieve, row) and (count < k or _is_newer(m, row, newest[k - 1]))
+            if is_contender and not s.marks.of[row] and passes(m, row, where, True):
                 at = count = min(k, count + 1)
                 while at > 1 and _is_newer(m, row, newest[at - 2]):
                     newest[at - 1], at = newest[at - 2], at - 1

@@ -11,6 +11,7 @@ from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.embeddings import encoder
 from stream_rec.embeddings.batch import EXAMPLE
 from stream_rec.filters.matching import matches
+from stream_rec.filters.sieve import is_sifted_out
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, view
 from stream_rec.kernels.simd import LINE, Lanes, load_at, prefetch, store
@@ -76,7 +77,13 @@ class QueryScratch(Component):
 
 @inline
 def enter(m: Model, s: Scratch, item: int) -> Any:
-    """Makes the item a candidate, and gives its place. That is negative if it is excluded or there is no more room."""
+    """Makes the item a candidate, and gives its place. That is negative if it is ruled out or there is no room."""
+    return place_of(s, item) if is_sifted_out(s.sieve, item) else enter_unfiltered(m, s, item)
+
+
+@inline
+def enter_unfiltered(m: Model, s: Scratch, item: int) -> Any:
+    """Is `enter` for an item whose score is needed even if the filter rules it out."""
     mark, query = s.marks.of[item], s.query
     if (mark == 0 or mark == OFFERED) and query.state.count < MAX_CANDIDATES:
         mark = query.state.count + 1

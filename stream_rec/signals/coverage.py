@@ -31,7 +31,7 @@ class Coverage(Component):
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:
         self.derived["hide"], self.derived["show"] = settings.unlisted == "hide", settings.unlisted == "show"
-        self.derived["listed"] = np.count_nonzero(m.listings.rows["listed"][: len(m.items)])
+        self.derived["listed"] = np.count_nonzero(m.items.rows["listed"][: len(m.items)])
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
@@ -64,7 +64,7 @@ def _judge(m: Model) -> None:
             times = max(1, m.items.rows[row].in_short_window)
             weight = min(1.0, most / times)
             whole += weight
-            if not m.listings.rows[row].listed:
+            if not m.items.rows[row].listed:
                 unlisted, heaviest = unlisted + weight, max(heaviest, weight * times)
     share = STILL_COVERED if state.covered else COVERED
     state.covered = unlisted - heaviest <= share * whole and unlisted <= _LARGEST_WITH_HEAVIEST * whole
@@ -81,4 +81,4 @@ def note_first_listing(m: Model, row: int) -> None:
 def is_hidden(m: Model, row: int) -> Any:
     derived = m.coverage.derived
     hiding = derived.hide or (m.coverage.state.covered and not derived.show)
-    return hiding and 0 < derived.listed < m.items.state.count and not m.listings.rows[row].listed
+    return hiding and 0 < derived.listed < m.items.state.count and not m.items.rows[row].listed

@@ -2,7 +2,7 @@
 
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
-from stream_rec.retrieval.query import enter, passes, place_of
+from stream_rec.retrieval.query import enter, enter_unfiltered, passes, place_of
 from stream_rec.retrieval.sources.search import ALLOWED, Search
 from stream_rec.retrieval.sources.source import CandidateSource
 from stream_rec.signals.covisits import COVISIT_SLOTS
@@ -32,7 +32,7 @@ class Chances(Tally):
 @inline
 def _anchor(m: Model, s: Scratch, item: int) -> None:
     mixture = s.chances.mixture
-    if item != NONE and enter(m, s, item) >= 0:
+    if item != NONE and enter_unfiltered(m, s, item) >= 0:
         for other in mixture.anchors[: mixture.anchor_count]:
             if other == place_of(s, item):
                 return

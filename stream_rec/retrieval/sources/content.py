@@ -7,6 +7,7 @@ from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.content import freshness, postings, profile
 from stream_rec.content.postings import CLICKED, LONGEST
 from stream_rec.content.profile import BROAD, MEDIUM, RECENT
+from stream_rec.filters.sieve import is_sifted_out
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.random import scramble, u64
@@ -68,17 +69,18 @@ def _match(m: Model, s: Scratch, tokens: int, kind: int) -> int:
             items = postings.items_of(m.token_postings, m.tokens.rows[s.profile.tokens[matches.places[at]]], kind)
             weight, read = matches.weights[at] + f32(1e-9), read + len(items)
             for item in items:
-                matches.items[count] = item
-                count += matches.sums[item] == 0
-                matches.sums[item] += weight
+                if not is_sifted_out(s.sieve, item):
+                    matches.items[count] = item
+                    count += matches.sums[item] == 0
+                    matches.sums[item] += weight
     return count
 
 
 @inline
-def _is_allowed(m: Model, item: int, search: Search | None) -> Any:
+def _is_allowed(m: Model, s: Scratch, item: int, search: Search | None) -> Any:
     if search is None:
         return m.items.rows[item].status == AVAILABLE
-    return passes(m, item, search.where, True)
+    return passes(m, item, search.where[: 0 if s.sieve.state.tight else len(search.where)], True)
 
 
 @routine
@@ -96,7 +98,7 @@ def _enter_best(m: Model, s: Scratch, count: int, kind: int, wanted: int, salt: 
             score *= math.sqrt(f32(1) + freshness.odds_of(m, item))
             score *= f32(1) + f32(scramble(u64(item + (salt << 32))) >> u64(56)) * f32(1e-4)
         is_contender = (top.state.count < wanted or score > top.scores[0]) and not s.marks.of[item]
-        if is_contender and _is_allowed(m, item, search):
+        if is_contender and _is_allowed(m, s, item, search):
             scratch.offer(top, wanted, item, score)
     for at in range(top.state.count):
         enter(m, s, top.items[at])

@@ -6,9 +6,9 @@ import numpy as np
 
 from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.filters.matching import prefetch_values
-from stream_rec.filters.sieve import found_rows
+from stream_rec.filters.sieve import found_rows, is_sifted_out
 from stream_rec.kernels.bundle import Array
-from stream_rec.kernels.jit import inline, routine
+from stream_rec.kernels.jit import inline, lean_kernel, routine
 from stream_rec.kernels.simd import LINE, load, prefetch, store
 from stream_rec.kernels.simd_math import count_true, dot, f32, lane_numbers, log
 from stream_rec.retrieval import codes
@@ -50,6 +50,11 @@ class Search(NamedTuple):
     """The weight of ln trend."""
     where: Array
     """The filter's program."""
+
+
+@lean_kernel
+def shortlist_length(k: int) -> int:
+    return k + k // 2 + _SHORTLIST_MARGIN
 
 
 @inline
@@ -168,7 +173,7 @@ def _search_proposals(m: Model, s: Scratch, limit: int, search: Search) -> None:
     count, marks = len(search.rows) + hot.JUST_LISTED + hot.contenders(m), s.marks.of
     for index in range(count - 1, -1, -1):
         row = _proposal(m, search.rows, index)
-        if row != NONE and not marks[row] and passes(m, row, search.where, True):
+        if row != NONE and not is_sifted_out(s.sieve, row) and not marks[row] and passes(m, row, search.where, True):
             marks[row] = OFFERED
             _consider(m, s, row, limit, search.popularity)
     for index in range(count):
@@ -198,9 +203,9 @@ def _finish(s: Scratch, limit: int, popularity: float) -> int:
 def _shortlist(m: Model, s: Scratch, search: Search) -> int:
     """Leaves the best items in `s.top` and counts them. Gives NONE if too few pass, and a deeper search may help."""
     among, k, popularity = search.among, search.k, search.popularity
-    limit = k + k // 2 + _SHORTLIST_MARGIN
+    limit = shortlist_length(k)
     if among == PROPOSED:
-        if _count_passing(m, s, search) < k:
+        if _count_passing(m, s, search) < (limit - limit // 12 if len(search.where) else k):
             return NONE
         _search_proposals(m, s, limit, search)
     elif among == ESTIMATED:
@@ -214,7 +219,7 @@ def _shortlist(m: Model, s: Scratch, search: Search) -> int:
 
 @routine
 def _propose(m: Model, s: Scratch, history: Array, search: Search) -> None:
-    state = s.query.state
+    state, s.sieve.state.in_use = s.query.state, len(search.where) > 0 and search.among < ALLOWED
     if search.among >= ALLOWED:
         for item in search.rows:
             if item != NONE:
