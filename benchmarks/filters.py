@@ -22,6 +22,7 @@ from stream_rec.simulator import Shop
 from stream_rec.store.clock import DAY
 
 K, SHARES = 20, (0.5, 0.01, 0.0001)
+RECALL_USERS = 20
 RULES = {"boost": {"organic": 2}, "max_per": {"brand": 2}}
 REGIONS = ("de", "fr", "uk", "es")
 UPDATES_A_SECOND, UPDATES_AT_ONCE = 10_000, 100
@@ -134,11 +135,22 @@ class Bench:
     def ours(self, case: Case, rules: dict[str, Any], user: str, params: dict[str, Any]) -> Any:
         return self.model.recommend(user, K, where=case.where, params=params, **rules)
 
-    def theirs(self, case: Case, user: str, params: dict[str, Any]) -> Any:
-        """The same index and probes, with no reranking, boost or cap. It may find fewer than K."""
-        bits, index = np.packbits(case.mask(self.columns, **params), bitorder="little"), self.index._index
-        search = faiss.SearchParametersIVF(sel=faiss.IDSelectorBitmap(bits), nprobe=index.nprobe)
-        return index.search(self.vectors[user], K, params=search)
+    def theirs(self, case: Case, probes: int, user: str, params: dict[str, Any]) -> Any:
+        """The same index, with no reranking, boost or cap."""
+        bits = np.packbits(case.mask(self.columns, **params), bitorder="little")
+        search = faiss.SearchParametersIVF(sel=faiss.IDSelectorBitmap(bits), nprobe=probes)
+        return self.index._index.search(self.vectors[user], K, params=search)[1][0]
+
+    def their_probes(self, case: Case, share: float) -> int:
+        """Doubles the index's own number until FAISS finds 95% of the best items that pass."""
+        asked, probes = [(user, case.params(share)) for user in self.users[:RECALL_USERS]], self.index._index.nprobe
+        best = [self.theirs(case, self.index._index.nlist, *each) for each in asked]
+        while (
+            np.mean([np.isin(own, self.theirs(case, probes, *each)) for own, each in zip(best, asked, strict=True)])
+            < 0.95
+        ):
+            probes *= 2
+        return probes
 
     def microseconds(self, ask: Callable[[str, dict[str, Any]], Any], case: Case, share: float) -> float:
         asked = [(user, self.params(case, share)) for user in self.users]
@@ -146,7 +158,7 @@ class Bench:
 
     def recall(self, case: Case, share: float) -> float:
         """Of the list that an exact search gives."""
-        asked, lists = [(user, self.params(case, share)) for user in self.users[:20]], []
+        asked, lists = [(user, self.params(case, share)) for user in self.users[:RECALL_USERS]], []
         for index in (None, self.index):
             self.model.use_index(index)
             lists.append([{item for item, _ in self.ours(case, {}, *each)} for each in asked])
@@ -158,7 +170,7 @@ class Bench:
                 "plain": lambda user, _: self.model.recommend(user, K),
                 "filter": partial(self.ours, case := CASES[name], {}),
                 "rules": partial(self.ours, case, RULES),
-                "faiss": partial(self.theirs, case),
+                "faiss": partial(self.theirs, case, self.their_probes(case, share)),
             }
             asks["rules"](self.users[0], self.params(case, share))  # builds the sketches
             took = alternate({key: partial(self.microseconds, ask, case, share) for key, ask in asks.items()}, rounds)
@@ -174,7 +186,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--items", type=int, default=1_000_000)
     parser.add_argument("--events", type=int, default=3_000_000)
-    parser.add_argument("--users", type=int, default=200, help="asked about")
+    parser.add_argument("--users", type=int, default=100, help="asked about")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cpu", action="store_true", help="time the asking thread's CPU, for a busy machine")
     options = parser.parse_args()

@@ -92,7 +92,7 @@ def pack_values(fields: Mapping[str, Field], listings: Iterable[Mapping[str, Att
             elements = _elements(value) if is_list else (value,)
             if field is None or len(elements) > MAX_LIST_LENGTH:
                 cells += 0, UNFIT, 0, 0
-            elif value is None:
+            elif value is None or (field.type == UNTYPED and value in _PLACEHOLDERS):
                 cells += text_key(name), DELETED, 0, 0
             elif not elements:
                 cells += text_key(name), UNTYPED, True, EMPTY_LIST
@@ -144,6 +144,7 @@ def _number_for(m: Model, name: str, spared: Iterable[str]) -> int:
         if not unused:
             raise _Refused(f"but there are {MAX_ATTRIBUTES} attributes already")
         number = min(unused)
+        schema[UNNAMED]["refused"] += schema[number]["refused"]
     schema[number] = 0
     schema[number]["hash"] = text_key(name)
     _write_text(schema[number]["label"], name)

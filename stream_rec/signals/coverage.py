@@ -13,7 +13,7 @@ from stream_rec.kernels.jit import inline, routine
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals import Click
 from stream_rec.signals.recent import SHORT_WINDOW, clicked_before
-from stream_rec.store.component import ITEMS, NONE, Component, scalars, transient
+from stream_rec.store.component import ITEMS, NONE, Column, Component, scalars, transient
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
 
@@ -25,36 +25,39 @@ _JUDGE_EVERY = 512
 
 class Coverage(Component):
     name = "coverage"
-    state: Record = scalars(covered="?")
-    derived: Record = transient({"listed": "i8", "hide": "?", "show": "?"}, None)
-    """The number of listed items, and the `unlisted` setting."""
+    state: Record = scalars(covered="?", listed=Column("i8", initial=-1))
+    """`listed` counts the listed items. It is -1 in a stored model that lacks it."""
+    setting: Record = transient({"hide": "?", "show": "?"}, None)
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:
-        self.derived["hide"], self.derived["show"] = settings.unlisted == "hide", settings.unlisted == "show"
-        self.derived["listed"] = np.count_nonzero(m.items.rows["listed"][: len(m.items)])
+        self.setting["hide"], self.setting["show"] = settings.unlisted == "hide", settings.unlisted == "show"
+        if self.state["listed"] < 0:
+            self._count(m)
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
-            self.prepare(m, m.settings)
+            self._count(m)
+
+    def _count(self, m: Model) -> None:
+        self.state["listed"] = np.count_nonzero(m.items.rows["listed"][: len(m.items)])
 
     @staticmethod
     @inline
     def on_click(m: Model, s: Scratch, click: Click) -> None:
         clicks = m.recent.state.count
-        if m.coverage.derived.listed and (clicks % _JUDGE_EVERY == 0 or clicks < _JUDGE_EVERY):
+        if m.coverage.state.listed and (clicks % _JUDGE_EVERY == 0 or clicks < _JUDGE_EVERY):
             _judge(m)
 
     def hidden(self, m: Model) -> int:
         """Counts the items that are kept off lists for being unlisted."""
-        derived = self.derived
-        hiding = derived["hide"] or (self.state["covered"] and not derived["show"])
-        return len(m.items) - int(derived["listed"]) if hiding and derived["listed"] else 0
+        hiding = self.setting["hide"] or (self.state["covered"] and not self.setting["show"])
+        return len(m.items) - int(self.state["listed"]) if hiding and self.state["listed"] else 0
 
 
 @routine
 def _judge(m: Model) -> None:
     state, clicks = m.coverage.state, min(SHORT_WINDOW, m.recent.state.count)
-    if m.coverage.derived.listed == m.items.state.count:
+    if m.coverage.state.listed == m.items.state.count:
         state.covered = True
         return
     most, whole, unlisted, heaviest = max(1.0, clicks * _LARGEST_SHARE), 0.0, 0.0, 0.0
@@ -72,13 +75,12 @@ def _judge(m: Model) -> None:
 
 @inline
 def note_first_listing(m: Model, row: int) -> None:
-    m.coverage.derived.listed += 1
+    m.coverage.state.listed += 1
     if m.items.rows[row].in_short_window:
         _judge(m)
 
 
 @inline
 def is_hidden(m: Model, row: int) -> Any:
-    derived = m.coverage.derived
-    hiding = derived.hide or (m.coverage.state.covered and not derived.show)
-    return hiding and 0 < derived.listed < m.items.state.count and not m.items.rows[row].listed
+    state, setting = m.coverage.state, m.coverage.setting
+    return not m.items.rows[row].listed and state.listed > 0 and (setting.hide or (state.covered and not setting.show))

@@ -104,7 +104,7 @@ def test_what_is_past_a_limit_is_counted_and_never_stops_a_listing():
     assert model.titles(["a"]) == ["Kept"] and model.item("a").attributes == {}
     assert list(model.item("b").attributes) == ["list0", "list1"]
     assert len(model.item("c").attributes) == MAX_ATTRIBUTES - 2  # the names that no item had were given up
-    assert model.stats().refused_values == {"": 1 + 300 - (MAX_ATTRIBUTES - 2)}
+    assert model.stats().refused_values == {"": 5 + 300 - (MAX_ATTRIBUTES - 2)}
 
 
 @pytest.mark.parametrize("attributes", [{"a": {"b": 1}}, {"a": [[1]]}, {"a": b"x"}, {1: 1}, ["a"]])
