@@ -10,7 +10,7 @@ from stream_rec.ranking.features import INPUTS
 from stream_rec.retrieval import query
 from stream_rec.retrieval.query import EXCLUDED
 from stream_rec.retrieval.sources import covisits, gather_for_serving
-from stream_rec.retrieval.sources.search import Search, passes_search
+from stream_rec.retrieval.sources.search import ALLOWED, Search, passes_search
 from stream_rec.store import ids, scratch
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Table
@@ -77,6 +77,7 @@ def answer(
     wanting, marks, model = 0, s.marks.of, click_model.model_for(personal, offered)
     # For an offered list, the click model has its own account of what was clicked before.
     revisits = not (exclude == EXCLUDE_SEEN or m.config.values.repeats or (offered and m.impressions.state.total > 0))
+    s.sieve.state.in_use = len(where) > 0 and among < ALLOWED
     for at in range(len(users)):
         s.taste.state.tilts = tilts = users[at] != NONE and taste.starts_from_item(scoring, recent)
         seen, idle = query.history_with(m, s, NONE if tilts else users[at], recent)

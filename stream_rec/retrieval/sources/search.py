@@ -219,7 +219,7 @@ def _shortlist(m: Model, s: Scratch, search: Search) -> int:
 
 @routine
 def _propose(m: Model, s: Scratch, history: Array, search: Search) -> None:
-    state, s.sieve.state.in_use = s.query.state, len(search.where) > 0 and search.among < ALLOWED
+    state = s.query.state
     if search.among >= ALLOWED:
         for item in search.rows:
             if item != NONE:
