@@ -198,7 +198,9 @@ def _apply(
             return at
         row, clock = _list_item(m, name, listings, number), m.clock.state
         _set_attributes(m, row, values, packed.texts, partial)
-        sketches.note_seen(m, row, times[at] if 0 <= times[at] < NEVER else max(clock.now, clock.last_times[1]))
+        is_dated = 0 <= times[at] < NEVER
+        if is_dated or m.listings.rows[row].first_seen == NEVER:
+            sketches.note_seen(m, row, times[at] if is_dated else max(clock.now, clock.last_times[1]))
     return stop
 
 

@@ -50,6 +50,8 @@ def calculate(sign: str, left: Any, right: Any) -> Any:
         match left, sign, right:
             case (Time(), "+" | "-", timedelta()):
                 return Time(_OPERATORS[sign](left.ms, right // MILLISECOND))
+            case (int() | float(), "+" | "-", timedelta()):
+                return calculate(sign, as_type(left, TIME, "what a duration is added to"), right)
             case (timedelta(), "+", Time()):
                 return calculate(sign, right, left)
             case (int() | float() | timedelta(), _, int() | float() | timedelta()):

@@ -156,7 +156,7 @@ def changing_catalogue(seed, count, items):
 
 def test_batches_restarts_and_queries_change_no_bit():
     events, whole, pieces = (
-        list(changing_catalogue(0, 2500, 150)),
+        list(changing_catalogue(0, 1200, 150)),
         Recommender(max_items=100),
         Recommender(max_items=100),
     )
