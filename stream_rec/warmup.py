@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 
+from stream_rec.engine.content import tokenise
 from stream_rec.engine.recommender import Recommender
 from stream_rec.events import EventBatch
 from stream_rec.filters.matching import matching
@@ -40,6 +41,7 @@ def warm_up(dim: int = 64) -> None:
     larger.trending(k=30)
     larger._model.codes.catch_up(larger._model)
     matching(larger._model, EVERYTHING, np.arange(1))
+    tokenise(larger._model, np.arange(1))
     earlier = Recommender.restore(model.export())
     model.forget(49)
     earlier.bury(model.tombstones())

@@ -72,22 +72,16 @@ def read_history(m: Model, s: Scratch, history: Array) -> int:
         click = history[len(history) - 1 - back]
         row = m.content.rows[click.item]
         if read < TOKENS_READ:
-            weights = where((lanes > SINGLE_CLICKS - 1) | (lanes == back), recency, 0) * row.inverse_norm
-            _add_click(
-                m,
-                profile,
-                click.item,
-                weights * where(lanes > UNCLICKED_LIFTS - 1, zeros_like(totals) + row.inverse_norm, 1),
-            )
+            weights = where(lanes < SINGLE_CLICKS, where(lanes == back, 1, 0), recency) * row.inverse_norm
+            _add_click(m, profile, click.item, where(lanes < UNCLICKED_LIFTS, weights, weights * row.inverse_norm))
             totals, read = totals + recency, read + row.size
             recency = recency * load_at(_DECAY_OVER_A_BREAK if click.pause >= NEW_VISIT else _DECAY, 0, LINE) + 1e-9
     scale = 1 / where(lanes < SINGLE_CLICKS, 1, totals + 1e-9)
     items, all_clicks = f32(m.content.state.items), m.trend.state.totals[SLOWEST] + f32(_PRIOR_CLICKS)
     for place in range(1, profile.state.count + 1):
         token = m.tokens.rows[profile.tokens[place]]
-        lifts = where(
-            lanes < CLICKED_LIFTS, items / f32(token.unclicked + 1), all_clicks / (token.clicks + f32(_PRIOR_CLICKS))
-        )
+        by_items, by_clicks = items / f32(token.unclicked + 1), all_clicks / (token.clicks + f32(_PRIOR_CLICKS))
+        lifts = where(lanes < CLICKED_LIFTS, by_items, by_clicks)
         factors = where(lanes < UNCLICKED_LIFTS, 1, lifts) * scale * weight_of(m, token) ** 2
         store(profile.weights, load_at(profile.weights, place * LINE, LINE) * factors, place * LINE)
     return read
@@ -102,6 +96,5 @@ def likeness_of(m: Model, profile: Profile, item: Any) -> Lanes:
         place = place if profile.tokens[place] == token else np.uint64(0)
         summed += load_at(profile.weights, np.int64(place) * LINE, LINE)
     lanes, own = lane_numbers(summed), UNCLICKED_LIFTS if row.kind == UNCLICKED else CLICKED_LIFTS
-    return where(
-        lanes < UNCLICKED_LIFTS, summed * row.inverse_norm, where((lanes > own - 1) & (lanes < own + 2), summed, 0)
-    )
+    cosines, lifts = summed * row.inverse_norm, where((own <= lanes) & (lanes < own + 2), summed, 0)
+    return where(lanes < UNCLICKED_LIFTS, where(cosines < 1, cosines, 1), lifts)  # a norm may be out of date

@@ -36,7 +36,7 @@ KEY_BYTES = 8
 DESCRIPTION_WEIGHT = 0.5
 _LEAST_IDF = 0.1
 _NORMS_RENEWED = 3
-"""Other items' norms, with each changed listing. None is then older than the last quarter of the catalogue."""
+"""Other items' norms, with each changed listing, so that they follow the IDF while a catalogue loads."""
 _FOLLOWED_CLICKS, _THEN_ONE_IN = 32, 8
 _COLD_SHARE_RATE = 5e-4
 _LEAST_WORTH_COMPACTING = 16384
@@ -130,7 +130,7 @@ def clicks_stood_for(m: Model, item: int) -> Any:
 
 
 @routine
-def _renew_norm(m: Model, item: int) -> None:
+def renew_norm(m: Model, item: int) -> None:
     squared = f32(1e-9)
     for token in tokens_of(m.content, item):
         squared += weight_of(m, m.tokens.rows[token]) ** 2
@@ -242,8 +242,8 @@ def write_tokens(m: Model, item: int, packed_keys: PackedKeys, listing: int) -> 
         row.listed_at, state.newly_listed = m.trend.state.ticks, state.newly_listed + (m.trend.state.ticks > 0)
     state.as_stored = False
     _set_tokens(m, item, size)
-    _renew_norm(m, item)
+    renew_norm(m, item)
     for _ in range(_NORMS_RENEWED):
         state.next_renewed = (state.next_renewed + 1) % m.items.state.count
-        _renew_norm(m, state.next_renewed)
+        renew_norm(m, state.next_renewed)
     return True

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from stream_rec.content.postings import MAX_TOKENS, TOKENS
-from stream_rec.content.tokens import clicks_stood_for, has_tokens, tokens_of, weight_of
+from stream_rec.content.tokens import clicks_stood_for, has_tokens, renew_norm, tokens_of, weight_of
 from stream_rec.embeddings import encoder
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine
@@ -41,6 +41,7 @@ class TokenVectors(Component):
 
 @inline
 def _predict(m: Model, item: int) -> Lanes:
+    renew_norm(m, item)  # with a stale one, a step of `_fit` could overshoot
     summed = encoder.zeros(m)
     for number in tokens_of(m.content, item):
         token = m.tokens.rows[number]
@@ -51,7 +52,8 @@ def _predict(m: Model, item: int) -> Lanes:
 
 @routine
 def _fit(m: Model, item: int) -> None:
-    error = (load(m.items.rows[item].vector) - _predict(m, item)) * m.content.rows[item].inverse_norm
+    error = load(m.items.rows[item].vector) - _predict(m, item)
+    error *= m.content.rows[item].inverse_norm
     for number in tokens_of(m.content, item):
         token = m.tokens.rows[number]
         if token.vector_end:

@@ -20,14 +20,17 @@ def tokenise_stored_listings(m: Model) -> None:
         return
     listed = np.flatnonzero(m.items.rows["listed"][: len(m.items)])
     for start in range(0, len(listed), _ITEMS_AT_ONCE):
-        rows = listed[start : start + _ITEMS_AT_ONCE]
-        keys = PackedKeys.of([_stored_listing(m, row) for row in rows.tolist()])
-        most = {m.tokens: tokens.KEY_BYTES, m.content: 1, m.token_vectors: 1, m.token_postings: 2 * LONGEST}
-        for component, per_key in most.items():
-            m.capacity.reserve_in(m, component, per_key * len(keys.keys))
-        _write_all(m, rows, keys)
+        tokenise(m, listed[start : start + _ITEMS_AT_ONCE])
     m.content.rows["listed_at"], m.content.state["newly_listed"], m.content.state["as_stored"] = 0, 0, True
     m.capacity.reserve(m)
+
+
+def tokenise(m: Model, rows: Array) -> None:
+    keys = PackedKeys.of([_stored_listing(m, row) for row in rows.tolist()])
+    most = {m.tokens: tokens.KEY_BYTES, m.content: 1, m.token_vectors: 1, m.token_postings: 2 * LONGEST}
+    for component, per_key in most.items():
+        m.capacity.reserve_in(m, component, per_key * len(keys.keys))
+    _write_all(m, rows, keys)
 
 
 def _stored_listing(m: Model, row: int) -> Listing:

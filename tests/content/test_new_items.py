@@ -96,3 +96,14 @@ def test_200_new_products_reach_the_home_pages_of_those_who_browse_their_kind():
 def test_a_vector_must_be_finite_numbers(vector):
     with pytest.raises(InputError, match="vector"):
         Recommender().describe("a", vector=vector)
+
+
+def test_a_few_listings_among_many_clicked_items_keep_the_model_finite():
+    model, draw = Recommender(effort="fast"), np.random.default_rng(0)
+    model.learn(np.arange(20_000) // 10, np.arange(20_000)[::-1])
+    for item in range(300):
+        model.describe(item, f"kind{item % 10} model{item} common words")
+    model.learn(np.arange(5000) // 10, draw.integers(5, size=5000) + 5 * draw.integers(4, size=5000))
+    model.describe("new", "kind0 model0 common words")
+    assert model.export().finite() and np.linalg.norm(model.item_vector("new")[:-1]) < 10
+    assert "0" in names(model.similar("new", 3))

@@ -25,7 +25,7 @@ from stream_rec.store.scratch import Scratch
 
 TOKENS_SEARCHED, POSTINGS_READ = 32, 800
 CLICKED_CANDIDATES = 24
-_FEWEST_UNCLICKED, _MOST_UNCLICKED, _UNCLICKED_BY_SHARE = 8, 64, 200
+_FEWEST_UNCLICKED, _MOST_OF_A_KIND, _UNCLICKED_BY_SHARE = 8, 64, 200
 """The more of the stream's clicks go to items that had none, the more of those are candidates."""
 _RARITY, _LEAST_TREND = f32(0.25), f32(2e-4)
 _ROWS_AHEAD = 8
@@ -110,9 +110,11 @@ def _gather(m: Model, s: Scratch, history: Array, proposing: bool, search: Any) 
     work = profile.read_history(m, s, history) * _TOKEN_WORK
     if proposing and len(history):
         tokens, salt = _choose_tokens(m, s), history[len(history) - 1].item
-        unclicked = min(_MOST_UNCLICKED, _FEWEST_UNCLICKED + int(_UNCLICKED_BY_SHARE * m.content.state.cold_share))
+        unclicked = min(_MOST_OF_A_KIND, _FEWEST_UNCLICKED + int(_UNCLICKED_BY_SHARE * m.content.state.cold_share))
         for kind in range(2):
             wanted = CLICKED_CANDIDATES if kind == CLICKED else unclicked
+            if s.profile.state.lone_click_coldness == 1:  # no other source knows anything of this history
+                wanted = _MOST_OF_A_KIND
             count = _match(m, s, tokens, kind)
             _enter_best(m, s, count, kind, wanted, salt, search)
             work += count * _MATCH_WORK
