@@ -35,7 +35,7 @@ def _likeness(m: Model, s: Scratch, candidate: Record) -> Lanes:
     values = where(lanes == NEAREST, nearest, where(lanes == NEAREST_SQUARED, nearest * nearest, values))
     values = where(lanes == NO_CLICK, f32(m.content.rows[item].kind == UNCLICKED), values)
     values = where(lanes == COLD, cold, where(lanes == COLD_NEAREST, cold * nearest, values))
-    if m.content.rows[item].listed_at and s.profile.state.count:
+    if m.content.rows[item].listed_at and s.profile.state.count and s.profile.state.lone_click_coldness < 1:
         candidate.prior = math.log1p(freshness.odds_of(m, item) * cold * cold)
     return where(lanes == SPARE, candidate.prior, values) * load_at(_SCALES, 0, LINE)
 
@@ -57,7 +57,8 @@ def add_bonuses(m: Model, s: Scratch, inputs: Array, stride: int) -> None:
     """
     if m.tokens.state.count and s.profile.state.count and not m.content.state.as_stored:
         for_cold = f32(math.log1p(_EXTRA_COLD_SHARE / max(_LEAST_COLD_SHARE, m.content.state.cold_share)))
-        for_siblings = _SIBLING_BONUS * s.profile.state.lone_click_coldness**2
+        unknown = s.profile.state.lone_click_coldness**2
+        for_cold, for_siblings = for_cold * (f32(1) - unknown), _SIBLING_BONUS * unknown
         for place in range(s.query.state.count):
             x = inputs[place * stride :]
             s.rerank.scores[place] += for_cold * x[COLD] ** 2 + for_siblings * x[LAST]
