@@ -11,7 +11,7 @@ from stream_rec import Placements, Recommender
 from stream_rec.events import EventBatch, Kind
 from stream_rec.simulator import Shop
 
-CLICKS, LISTS, LENGTH, QUERIES = 200_000, 50_000, 20, 5000
+CLICKS, LISTS, LENGTH, QUERIES = 60_000, 15_000, 20, 1000
 PLACEMENTS = Placements({"plain": {}, "split": {"variants": {"a": {}, "b": {}}}})
 
 
@@ -32,7 +32,7 @@ def shown_lists(model: Recommender, clicks: EventBatch) -> EventBatch:
 
 
 def main() -> None:
-    shop, model = Shop(0), Recommender()
+    shop, model = Shop(0), Recommender(effort="fast")
     model.apply(shop.clicks(CLICKS))
     clicks = shop.clicks(CLICKS)
     shown, users = shown_lists(model, clicks), clicks.users[:QUERIES].to_pylist()

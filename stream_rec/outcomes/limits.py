@@ -32,10 +32,13 @@ class OutcomeLimits(Component):
         entry_bytes = sum(array.element_bytes for array in m.capacity.growing if array.counted_by is m.participants)
         self.most["participants"] = m.capacity.own_bytes(USERS) * _PARTICIPANTS_SHARE // entry_bytes
         self.limit_heads(m)
-        m.arms.state["maintenance_due"] |= len(m.participants) >= self.most["participants"]
+        # With less memory than before, the tables must shrink first: evicting users would never do it.
+        is_over = len(m.participants) >= self.most["participants"] or len(m.log_heads) >= self.most["log_heads"]
+        m.arms.state["maintenance_due"] |= is_over
 
     def limit_heads(self, m: Model) -> None:
-        self.most["log_heads"] = max(_FEWEST_HEADS, m.log_heads.state["after_pruning"] * _HEADS_GROWTH)
+        logged = m.impression_log.limits["size"] + m.event_log.limits["size"]
+        self.most["log_heads"] = max(_FEWEST_HEADS, min(logged, m.log_heads.state["after_pruning"]) * _HEADS_GROWTH)
 
 
 COMPONENTS = (Arms, DailyTotals, Participants, LogHeads, ImpressionLog, EventLog, OutcomeLimits)

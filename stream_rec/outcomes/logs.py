@@ -15,6 +15,8 @@ from stream_rec.store.model import Model
 
 ONE_AN_EVENT = Growth("count", per_click=1, per_change=1)
 _MOST_ENTRIES = 1 << 23
+_SPARE = 1024
+"""Past a full ring. Without it, the loops would check for room at every event."""
 _ENTRY = {
     "back": "u4",  # how many entries earlier the user's previous one is; 0 if there is none
     "reach": "u4",  # in seconds: neither this entry nor the user's earlier ones bear on a later time
@@ -45,7 +47,7 @@ class Log(Component):
         fitting = int(m.capacity.own_bytes(USERS) * self.budget_share) // self.entries.itemsize
         self.limits["size"] = size = min(_MOST_ENTRIES, 1 << fitting.bit_length() - 1)
         if m.config.values["train"] and (former := int(self.state["size"])) not in (0, size):
-            written, entries = int(self.state["written"]), allocate(size + 1, self.entries.dtype)
+            written, entries = int(self.state["written"]), allocate(size + _SPARE, self.entries.dtype)
             kept = np.arange(max(0, written - min(size, former)), written)
             _as_bytes(entries)[kept % size] = _as_bytes(self.entries)[kept % former]
             self.entries, self.state["size"], self.state["count"] = entries, size, min(size, written)

@@ -74,7 +74,7 @@ def prometheus(target, folder):
 
 def test_every_panel_has_data_when_prometheus_scrapes_the_charts_trainer(broker, tmp_path):
     topic, shop = broker.create_topic(2), Shop(0, users=200, items=150)
-    settings = {"snapshot": {"every": 1}, "placements": TABLE}
+    settings = {"snapshot": {"every": 1}, "placements": TABLE, "http": {"served_to": broker.url(topic)}}
     pod = pod_of(TRAINER, {"source": broker.url(topic), "settings": settings}, tmp_path)
     broker.produce(topic, [json.dumps(event) for event in site_events(2000, 0)])
     panels = [panel for panel in DASHBOARD["panels"] if panel["type"] != "row"]

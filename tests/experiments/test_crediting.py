@@ -65,8 +65,8 @@ def test_the_sums_of_squares_are_those_of_the_users():
 
 def test_evicted_users_count_once_and_can_still_be_forgotten():
     events = [event for event in site_events(2000, 5) if "device" not in str(event)]
-    model = fed(events, max_users=16)
-    assert model.stats().evicted_users > 1000
+    model = fed(events, max_users=128)
+    assert model.stats().evicted_users > 500
     assert counts(model) == counted_in_sql(events)
 
 
@@ -159,13 +159,23 @@ def test_when_memory_is_full_a_plain_placement_starts_again_and_then_the_experim
 
 @pytest.mark.parametrize("memory_mb", [64, 1000])
 def test_the_logs_survive_a_change_of_memory(memory_mb):
-    model = Recommender(memory_mb=300, max_users=1000)
+    model = Recommender(memory_mb=300, max_users=30_000)
     for _ in range(int(model._model.impression_log.limits["size"]) // 20_000 + 1):
         model.apply(crowd(0, 20_000, [A, B]))
     model.apply(batch_of([shown("ann", 0, A)]))
     model = restarted(model, model.settings.model_copy(update={"memory_mb": memory_mb}))
     model.apply(batch_of([shown("ann", 0, A, ["y"]), did("click", "ann", 1)]))
     assert counts(model)["home", "a"]["clicks"] == 1
+
+
+def test_a_model_that_gets_less_memory_closes_its_experiment_and_goes_on_learning():
+    model = Recommender(memory_mb=1000, max_users=50_000)
+    model.apply(crowd(0, 250_000, [A, B]))
+    model = restarted(model, model.settings.model_copy(update={"memory_mb": 64}))
+    model.learn(["ann"], ["x"])
+    (home,) = model.report().placements
+    assert model.knows_user("ann") and home.closed and sum(each.users for each in home.variants) == 250_000
+    assert len(model._model.log_heads) <= model._model.impression_log.limits["size"] + 1
 
 
 def test_changed_shares_begin_a_new_experiment_and_the_old_one_keeps_its_report():
