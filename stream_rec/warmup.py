@@ -1,5 +1,6 @@
 """Compiles and caches the kernels ahead of use: `python -m stream_rec.warmup [DIM]`."""
 
+import gc
 import logging
 import sys
 
@@ -55,4 +56,5 @@ def warm_up(dim: int = 64) -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)  # the evictions are meant
+    gc.set_threshold(50_000)  # or collecting takes a tenth of the time
     warm_up(*map(int, sys.argv[1:]))

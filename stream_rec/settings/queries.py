@@ -66,7 +66,7 @@ class Options(TypedDict, total=False):
         Fallback | None, Parameter(Fallback, "A query that fills the places that are left, under the same rules.")
     ]
     fields: Annotated[
-        Iterable[str], Parameter(tuple[str, ...], "Attributes to give with each item.", "NAME", "--field")
+        Iterable[str], Parameter(tuple[str, ...], "Attributes to give with each item.", "NAME", "--field", "both")
     ]
     explain: Annotated[bool, Parameter(bool, "Say why each item is there.", given_by="both")]
     cursor: Annotated[
