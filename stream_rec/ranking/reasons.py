@@ -49,7 +49,8 @@ def reasons_of(ranker: Ranker, user: Array, query: Query, rows: Array) -> list[R
     reasons = []
     for number, row in facts.tolist():
         kind, item = _KINDS[number], None if row == NONE else ranker.model.items.id_of(row)
-        reasons.append(Reason(kind, _TEXTS[kind].format(item), item))
+        name = item and (ranker.model.listings.title_of(row) or item)
+        reasons.append(Reason(kind, _TEXTS[kind].format(name), item))
     return reasons
 
 

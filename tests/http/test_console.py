@@ -137,9 +137,9 @@ def test_a_changed_placement_can_be_copied_as_settings_and_as_a_curl_line(page, 
     expect(page.locator("#items li")).to_have_count(5)
     field(page, "$most").fill("30")
     field(page, "boost").fill("brand = 'o''neil' AND price > 20")
-    field(page, "factor").fill("1e12")
+    field(page, "factor").fill("1e9")
     expect(page.locator("#items .reason")).to_contain_text(["price > 20"] * 5)
-    expect(page.locator("#settings")).to_contain_text("1000000000000")
+    expect(page.locator("#settings")).to_contain_text("1000000000")
     expect(page.locator("#age")).to_be_hidden()
     shown = page.locator("#items a").all_inner_texts()
     assert sorted(shown) == [f"Kettle {number}" for number in range(21, 30, 2)]

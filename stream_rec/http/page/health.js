@@ -28,7 +28,7 @@ const PLOTS = {
   ],
   learning: [
     ["How often the next click was among 20 suggestions", percent, {
-      "stream-rec": level("hit_rate"), "most popular": level("trending_hit_rate"),
+      "stream-rec": level("hit_rate"), trending: level("trending_hit_rate"),
     }],
     ["Users and items known", number, { users: level("users"), items: level("items") }],
   ],

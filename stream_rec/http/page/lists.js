@@ -85,14 +85,14 @@ async function answer(fields, request) {
   askList();
   if (request.missing) return showAnswer(`This list needs ${request.missing === "item" ? "an item" : "a user"}.`);
   markStale("A new one is on its way.");
-  const shown = { titles: true, explain: true, fields: Object.keys(attributes).slice(0, MOST_FIELDS) };
+  const shown = { titles: true, explain: request.rules.explain !== false, fields: Object.keys(attributes).slice(0, MOST_FIELDS) };
   try {
     const list = await askList(request.path, { ...request.body, ...shown });
     const subject = JSON.stringify([fields.user, request.body.item, request.body.cart]);
     const before = earlier?.subject === subject && earlier.items, mentioned = JSON.stringify(request.rules);
-    showAnswer(summaryOf(list, request), list.items.map((each, at) => itemRow(
+    showAnswer([summaryOf(list, request), ...(list.hints ?? [])].join(" "), list.items.map((each, at) => itemRow(
       { ...each, attributes: each.fields },
-      [html("small", { class: "reason" }, each.reasons.map(({ text }) => text).join("; ")), html("small", {}, facts(each.fields ?? {}, mentioned))],
+      [html("small", { class: "reason" }, each.reasons?.map(({ text }) => text).join("; ")), html("small", {}, facts(each.fields ?? {}, mentioned))],
       html("span", { class: "place" }, `${at + 1}`),
       before && change(before.indexOf(each.item), at),
     )));

@@ -7,7 +7,7 @@ export const QUERIES = {
   similar: ["Like an item", "item"],
   bought_together: ["Bought with an item", "cart"],
   buy_again: ["Due to be bought again", "user"],
-  trending: ["Most popular now"],
+  trending: ["Trending"],
   newest: ["Newest"],
 };
 export const PLACEMENT = "placement:", PARAMETER = "$";
