@@ -106,9 +106,8 @@ def describe_attributes(m: Model) -> list[AttributeInfo]:
     schema = m.attributes.schema
     fields = _attributes(m) + [Field(UNNAMED, "", TEXT, False)] * bool(schema[UNNAMED]["refused"])
     return [
-        AttributeInfo(name, TYPE_NAMES[kind], is_list, *schema[["items", "refused"]][at].item(), text_in(example))
-        for at, name, kind, is_list in fields
-        for example in [schema[at]["example"]]
+        AttributeInfo(name, TYPE_NAMES[kind], is_list, int(own["items"]), int(own["refused"]), text_in(own["example"]))
+        for (_, name, kind, is_list), own in zip(fields, schema[[field.number for field in fields]], strict=True)
     ]
 
 

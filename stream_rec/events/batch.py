@@ -72,7 +72,7 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
     @classmethod
     def update(cls, **named: Any) -> "Listing":
         """Gives a listing that changes only what is named."""
-        kept = dict.fromkeys(("title", "categories", "available", "description", "vector"))
+        kept: dict[str, Any] = dict.fromkeys(("title", "categories", "available", "description", "vector"))
         return cls(**kept | named, partial=True)
 
 

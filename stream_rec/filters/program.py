@@ -118,7 +118,7 @@ class Filter:
         if formula is False:
             words = [IN_RANGES, ITEM_ID, 0, 1, 0, HEADER]
         elif formula is not True:
-            _emit(formula, 0, None, self.tests, words)  # type: ignore[arg-type]
+            _emit(formula, 0, None, self.tests, words)
         self.program: Array = np.array(words, np.int64)
         """Empty if every item passes."""
 

@@ -127,7 +127,8 @@ class Sketches(Component):
 
 @view
 def bits_of(m: Model, sketch: Record) -> Array:
-    return integers_at(sketch.bits, sketch.planes * m.sketches.state.words, np.int32(0))
+    bits: Array = integers_at(sketch.bits, sketch.planes * m.sketches.state.words, np.int32(0))
+    return bits
 
 
 @routine

@@ -121,7 +121,7 @@ def _duration(text: str, position: int) -> timedelta:
     return duration
 
 
-def _build(rule: str, parts: list[Any]) -> Node:
+def _build(rule: Any, parts: list[Any]) -> Node:
     """Builds the node for one rule of the grammar, from its tokens and nodes."""
     match rule, *parts:
         case "any" | "all" | "brackets", *children:
@@ -173,7 +173,7 @@ class _Builder:
 def _parser() -> Any:
     from lark import Lark
 
-    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())  # type: ignore[arg-type]
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder())
 
 
 @lru_cache(maxsize=1024)
