@@ -44,6 +44,7 @@ class Metrics:
         self._set("start_time_seconds", time.time())
         # A counter that first appears at 1 shows no increase, so those that alerts watch start at 0.
         self._add("missed_offsets_total", 0)
+        self._add("served_lists_total", 0, "dropped")
         for step in get_args(SnapshotStep):
             self._add("snapshot_failures_total", 0, step)
 

@@ -48,7 +48,7 @@ def interpose(monkeypatch, before_poll):
 
 def test_a_restart_learns_only_what_is_new_and_keeps_the_rejected_message(broker, topic, shop, tmp_path):
     Sidecar(broker.url(topic), tmp_path, local_settings(), until_end=True).run()
-    broker.produce(topic, [b"{half", message("u", "i", event_type="impression"), *messages(shop.clicks(500))])
+    broker.produce(topic, [b"{half", message("u", "i", event_type="hover"), *messages(shop.clicks(500))])
     for _ in range(2):
         Sidecar(broker.url(topic), tmp_path, local_settings(), until_end=True).run()
     ledger = newest(tmp_path).ledger

@@ -70,9 +70,9 @@ class EventMapper(Mapper):
         if self.paths["operation"]:
             settle(outcomes, self._with_operation(records, "udtm"), Outcome.NOT_AN_INSERT)
         settle(outcomes, self._flagged_deleted(records), Outcome.NOT_AN_INSERT)
-        kinds, types, weights = self._meanings(records)
+        (kinds, types, weights), untyped = self._meanings(records)
         clicks, shown = kinds == Kind.CLICK, kinds == Kind.SHOWN
-        self._reverse(records, types, clicks)
+        self._reverse(records, types, clicks, untyped)
         users = self._ids(records, "user", outcomes == 0, Outcome.NO_USER).first()
         items = self._items(records, kinds, types, users)
         if self.paths["weight"]:
@@ -124,20 +124,21 @@ class EventMapper(Mapper):
         weights, merges = np.ones(len(rows), np.float32), np.full(len(rows), Kind.MERGE, np.uint8)
         return EventBatch(users.at(rows), anonymous.values, times[rows], weights, merges), rows
 
-    def _meanings(self, records: Records) -> Meanings:
+    def _meanings(self, records: Records) -> tuple[Meanings, Mask]:
+        """Also marks the records that name no type."""
         untyped = records.outcomes == 0
         found = records.find("type", untyped).first().text()
+        untyped[found.rows] = False
         if len(found) == len(records):
             meanings = self.types.read(found.values)
         else:
             meanings = self.types.defaults(len(records))
-            untyped[found.rows] = False
             if found:
                 meanings.put(found.rows, self.types.read(found.values))
             if self.types.default == Meaning() and not self.mapping.default_type:
                 self._infer_types(records, untyped, meanings)
         settle(records.outcomes, meanings.weights == 0, Outcome.EVENT_TYPE)
-        return meanings
+        return meanings, untyped
 
     def _infer_types(self, records: Records, untyped: Mask, meanings: Meanings) -> None:
         """An event with an order's id is a purchase, and one with a request id and a list of items was shown."""
@@ -147,12 +148,12 @@ class EventMapper(Mapper):
             wanted = np.bincount(requested.rows, minlength=len(records)) > 0
             meanings.put(records.list_sizes("shown", wanted) > 0, Meaning(Kind.SHOWN))
 
-    def _reverse(self, records: Records, types: NDArray[np.uint8], clicks: Mask) -> None:
+    def _reverse(self, records: Records, types: NDArray[np.uint8], clicks: Mask, untyped: Mask) -> None:
         """Changes the type of the events whose values take their interest back."""
         marks = self._reversals.marks(records)
         wanted = clicks & (types < EventType.CART_REMOVAL) & (records.outcomes == 0)
         if self.mapping.negative or "negative" not in self.mapping.model_fields_set:
-            marks[amounts(records, "quantity", wanted) < 0] = EventType.RETURN
+            marks[amounts(records, "quantity", wanted & (untyped | (types != EventType.VIEW))) < 0] = EventType.RETURN
         if self.paths["rating"]:
             marks[amounts(records, "rating", wanted) < self.mapping.dislike_below] = EventType.DISLIKE
         if marks.any():
