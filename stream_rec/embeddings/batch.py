@@ -94,7 +94,8 @@ class MiniBatch(Component):
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:
         size = int(m.config.values["batch"])
-        slots = max(LEAST_SLOTS, len(m.items.rows) if m.sampler.exhaustive else settings.negatives) + size + LINE
+        most_negatives = max(settings.negatives, int(m.config.values["young_negatives"]))
+        slots = max(LEAST_SLOTS, len(m.items.rows) if m.sampler.exhaustive else most_negatives) + size + LINE
         slots += -slots % LINE
         if len(self.items) != slots:
             for name in ("items", "kinds", "draws", "offsets", "biases", "squares"):

@@ -10,12 +10,19 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline
 from stream_rec.kernels.random import fraction
 from stream_rec.kernels.simd import Lanes, load, store
-from stream_rec.kernels.simd_math import exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
-from stream_rec.store.component import ITEMS, NONE, VECTOR, Component, packed, per_row, scalars
+from stream_rec.kernels.simd_math import dot, exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
+from stream_rec.settings.model import ModelSettings
+from stream_rec.store.component import ITEMS, NONE, VECTOR, Column, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT, last_items, last_pauses
 
 RECENCY, BREAK, FLOOR = 0.7, 0.4, 0.08
+_RADIUS_AT_64 = 4.7
+
+
+def _radius(settings: ModelSettings) -> float:
+    """Gives the vectors' length in a model that predicts repeats. Among equal lengths an item is its own best match."""
+    return _RADIUS_AT_64 * float((settings.dim / 64) ** 0.25) if settings.repeats and settings.loss == "softmax" else 0
 
 
 class Embeddings(Component):
@@ -23,8 +30,9 @@ class Embeddings(Component):
     weights = packed(ITEMS, vector=VECTOR, bias="f4", accumulator="f4", context_accumulator="f4")
     """The accumulators are Adagrad's sums of squared gradients, for V and for W."""
     contexts: Array = per_row(ITEMS, context=VECTOR)
-    state: Record = scalars(absolute="?")
-    """Whether it scores by |<phi, V>|, which no index can search. Format 1's kernel sampler trained such models."""
+    state: Record = scalars(absolute="?", radius=Column("f4", initial=_radius))
+    """`absolute` models score by |<phi, V>|, which no index can search. Format 1's kernel sampler trained such.
+    Where `radius` is above 0, it is the length of every clicked item's V, and W stays 0."""
 
     @staticmethod
     @inline
@@ -37,6 +45,12 @@ def randomise(m: Model, vector: Array) -> None:
     width = f32(math.sqrt(12 / len(vector)))  # a uniform number's variance is width^2 / 12, so the length is about 1
     for factor in range(len(vector)):
         vector[factor] = (fraction(m.random.state) - f32(0.5)) * width
+
+
+@inline
+def set_length(vector: Array, length: Any) -> None:
+    held = load(vector)
+    store(vector, held * (length / math.sqrt(dot(held, held) + f32(1e-12))))
 
 
 @inline

@@ -30,9 +30,11 @@ from stream_rec.kernels.simd_math import (
     where,
     zeros_like,
 )
+from stream_rec.signals.trend import is_clicked
 from stream_rec.store.model import Model
 
 RATE, BIAS_RATE, LARGEST_BIAS_GRADIENT = f32(0.7), f32(0.015), f32(4)
+RATE_AT_RADIUS = f32(1.2)
 LEAST_ACCUMULATOR = f32(1)
 TRAINED_CONTEXT = 8
 """Earlier clicks of a context weigh too little for their gradient to be worth its cost."""
@@ -145,16 +147,25 @@ def _take_gradients(m: Model, batch: MiniBatch, slots: int) -> Any:
 
 
 @inline
-def _adagrad(vector: Array, accumulator: Any, gradient: Lanes, squared: Any, decay: Any) -> Any:
+def _adagrad(vector: Array, accumulator: Any, gradient: Lanes, squared: Any, decay: Any, rate: Any) -> Any:
     """Moves a vector by row-wise Adagrad, and gives its new accumulator."""
     accumulator = accumulator * decay + squared
-    store(vector, load(vector) - gradient * (RATE / math.sqrt(accumulator + LEAST_ACCUMULATOR)))
+    store(vector, load(vector) - gradient * (rate / math.sqrt(accumulator + LEAST_ACCUMULATOR)))
     return accumulator
 
 
 @inline
-def _move_item(item: Record, gradient: Lanes, squared: Any, by_bias: Any, decay: Any) -> None:
-    item.accumulator = _adagrad(item.vector, item.accumulator, gradient, squared, decay)
+def _move_vector(m: Model, item: Record, gradient: Lanes, squared: Any, decay: Any) -> None:
+    radius = m.embeddings.state.radius
+    rate = RATE_AT_RADIUS if radius else RATE
+    item.accumulator = _adagrad(item.vector, item.accumulator, gradient, squared, decay, rate)
+    if radius and is_clicked(item):
+        encoder.set_length(item.vector, radius)
+
+
+@inline
+def _move_item(m: Model, item: Record, gradient: Lanes, squared: Any, by_bias: Any, decay: Any) -> None:
+    _move_vector(m, item, gradient, squared, decay)
     item.bias -= BIAS_RATE * max(-LARGEST_BIAS_GRADIENT, min(LARGEST_BIAS_GRADIENT, by_bias))
 
 
@@ -163,14 +174,15 @@ def _move_example(m: Model, example: Record, embedded: Record) -> None:
     config, decay, by_phi = m.config.values, f32(FORGETFUL_DECAY), load(embedded.gradient)
     gradient = _item_penalty(config.loss, m, example, example.product * load(embedded.vector))
     by_bias = example.score if config.prior else f32(0)
-    _move_item(m.items.rows[example.item], gradient, dot(gradient, gradient), by_bias, decay)
+    _move_item(m, m.items.rows[example.item], gradient, dot(gradient, gradient), by_bias, decay)
     by_phi_squared = dot(by_phi, by_phi)
     for back in range(min(TRAINED_CONTEXT, example.length)):
         row, weight = np.uint32(example.context[back]), example.context_weights[back]
         item, gradient, squared = m.items.rows[row], weight * by_phi, weight * weight * by_phi_squared
-        context = m.embeddings.contexts[row].context
-        item.context_accumulator = _adagrad(context, item.context_accumulator, gradient, squared, decay)
-        item.accumulator = _adagrad(item.vector, item.accumulator, gradient, squared, decay)
+        if not m.embeddings.state.radius:
+            context = m.embeddings.contexts[row].context
+            item.context_accumulator = _adagrad(context, item.context_accumulator, gradient, squared, decay, RATE)
+        _move_vector(m, item, gradient, squared, decay)
 
 
 @inline
@@ -180,7 +192,9 @@ def _descend(m: Model, batch: MiniBatch, slots: int) -> None:
         gradient = encoder.zeros(m)
         for index in range(config.batch):
             gradient += batch.gradients[np.uint32(index * len(batch.items) + slot)] * load(batch.embedded[index].vector)
-        _move_item(m.items.rows[np.uint32(batch.items[slot])], gradient, batch.squares[slot], batch.biases[slot], decay)
+        _move_item(
+            m, m.items.rows[np.uint32(batch.items[slot])], gradient, batch.squares[slot], batch.biases[slot], decay
+        )
     for index in range(config.batch):
         _move_example(m, batch.examples[index], batch.embedded[index])
 

@@ -46,6 +46,7 @@ from stream_rec.signals.recent import RecentClicks
 from stream_rec.signals.revisits import Revisits, RevisitScratch
 from stream_rec.signals.trend import Trend
 from stream_rec.signals.visits import Visits
+from stream_rec.store import effort
 from stream_rec.store.capacity import Capacity
 from stream_rec.store.clock import Clock, witness_leeway
 from stream_rec.store.component import ITEMS, USERS, Column, Component, transient
@@ -139,6 +140,7 @@ def bare_model(settings: ModelSettings, stored: Mapping[str, Array], train: bool
     config["negatives"], config["batch"] = settings.negatives, sampler.batch_size(settings)
     config["max_history"], config["repeats"], config["rerank"] = settings.max_history, settings.repeats, settings.blend
     config["train"], config["witness_leeway"] = train, witness_leeway(settings)
+    config["young_negatives"] = effort.young_negatives(settings)
     config["thorough"] = settings.effort == "thorough"
     return m
 

@@ -79,6 +79,8 @@ def migrate(old: Mapping[str, Array], settings: ModelSettings) -> tuple[Arrays, 
             "time": entries["time"],
         }
     columns["embeddings"]["absolute"] = np.array(settings.sampler == "kernel")
+    columns["embeddings"]["radius"] = np.array(0, np.float32)
+    columns["neighbour_use"] = {"on": np.array(False)}
     columns["reranker"]["sees_own_clicks"] = np.array(True)
     _add_times(old, columns)
     names = "\n".join(f"{name}.{lane}" for name, width in _RERANKER_INPUTS.items() for lane in range(width))

@@ -106,6 +106,8 @@ def _learn_click(m: Model, s: Scratch, owner: int, row: int, pause: int, time: i
             training.train_reranker(m, s, history, idle, row)
         if has_tokens(m, row):  # after the reranker, which must see the vector that a query would have
             token_vectors.on_click(m, row)
+        if m.embeddings.state.radius and not is_clicked(item):
+            encoder.set_length(item.vector, m.embeddings.state.radius)
         if len(history):
             _queue_example(m, s, history, idle, row, weight if heavier else weight * user_weight)
     if counts:

@@ -7,7 +7,7 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import routine
 from stream_rec.kernels.simd import load, store
 from stream_rec.kernels.simd_math import dot, f32, total, zeros_like
-from stream_rec.retrieval.query import encode
+from stream_rec.retrieval.query import encode, own_clicks
 from stream_rec.signals.trend import clicks_of_others
 from stream_rec.store.component import VECTOR, Column, Component, transient
 from stream_rec.store.model import Model
@@ -69,9 +69,7 @@ def read_history(m: Model, s: Scratch, history: Array, idle: int) -> None:
     if length:  # the factors and offsets only centre and scale each gate
         last = history[length - 1]
         gates[BETWEEN_VISITS] = idle >= NEW_VISIT
-        clicks = clicks_of_others(
-            m.trend.state, items[last.item], 0 if m.reranker.state.sees_own_clicks else last.times
-        )
+        clicks = clicks_of_others(m.trend.state, items[last.item], own_clicks(m, last))
         gates[LAST_TREND] = math.log(dot(clicks, load(m.trend.state.factors)) * f32(1000)) * f32(0.25)
         gates[HISTORY_LENGTH] = math.log(f32(length)) * f32(0.4) - f32(0.7)
         gates[ONE_CLICK] = length == 1

@@ -66,7 +66,7 @@ def _period(m: Model, s: Scratch) -> int:
     work = _STEP_WORK + s.query.state.count * _CANDIDATE_WORK + s.query.state.work
     period = min(work / _MATURE_ALLOWANCE, _FIRST_PERIOD + m.recent.state.count / _CLICKS_TO_LENGTHEN)
     if effort.is_young(m):
-        period = min(period, work / effort.reranker_allowance(m))
+        period = min(period, work / effort.reranker_allowance(m.recent.state.count))
     return int(period + fraction(m.random.state))
 
 

@@ -12,21 +12,28 @@ from stream_rec.kernels.simd_math import f32
 from stream_rec.store.component import Column, Component, scalars
 from stream_rec.store.model import Model
 
-TRIAL_EVERY = 8
-_LEAST_TRIALS, _MEMORY = 500, 2000
-_WORTH_STARTING, _WORTH_KEEPING = 0.015, 0.008
-"""Nats of loss that a click saves."""
+TRIAL_EVERY = 5
+_MEMORY = 10_000
+"""Trials."""
+_WORTH = 0.012
+"""Nats of loss that they must save on a click."""
+_STANDARD_ERRORS, _LEAST_TRIALS = 2, 500
 
 
 class NeighbourUse(Component):
     name = "neighbour_use"
-    state: Record = scalars(on=Column("?", initial=True), trials="i8", gain="f4")
+    state: Record = scalars(
+        on=Column("?", initial=lambda settings: settings.effort == "thorough"), trials="i8", gain="f4", variance="f4"
+    )
 
 
 @inline
 def note_trial(m: Model, gain: Any) -> None:
+    """Takes in the loss that the neighbours saved, and switches once its mean is clearly past _WORTH."""
     state = m.neighbour_use.state
     state.trials += 1
-    state.gain += (gain - state.gain) / f32(min(_MEMORY, state.trials))
-    if state.trials >= _LEAST_TRIALS:
-        state.on = state.gain > (_WORTH_KEEPING if state.on else _WORTH_STARTING)
+    rate, surprise = f32(1 / min(_MEMORY, state.trials)), gain - state.gain
+    state.gain += rate * surprise
+    state.variance += rate * (surprise * surprise - state.variance)
+    if state.trials >= _LEAST_TRIALS and (state.gain - _WORTH) ** 2 > _STANDARD_ERRORS**2 * state.variance * rate:
+        state.on = state.gain > _WORTH

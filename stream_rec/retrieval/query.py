@@ -96,6 +96,12 @@ def enter_unfiltered(m: Model, s: Scratch, item: int) -> Any:
 
 
 @inline
+def own_clicks(m: Model, click: Record) -> Any:
+    """Counts the clicks of an entry of the history that are to be kept out of the shared features."""
+    return 0 if m.reranker.state.sees_own_clicks else click.times
+
+
+@inline
 def place_of(s: Scratch, item: int) -> Any:
     """Gives the item's place among the candidates, or a negative number."""
     return s.marks.of[item] - 1

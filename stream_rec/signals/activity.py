@@ -27,7 +27,7 @@ class Activity(Component):
     @inline
     def on_click(m: Model, s: Scratch, click: Click) -> None:
         now, item = m.clock.state.now, m.activity.rows[click.item]
-        store(item.clicks, recent_clicks(m, item) + click.ticks)
+        store(item.clicks, recent_clicks(m, item) + click.user_weight)
         item.first_click, item.last_click = min(item.first_click, now) if item.first_click else now, now
 
 

@@ -9,7 +9,7 @@ class KernelConfig(Component):
     values: Record = transient(
         {
             **dict.fromkeys(("loss", "sampler"), "i8"),  # numbers in their registries
-            **dict.fromkeys(("negatives", "batch", "max_history", "witness_leeway"), "i8"),
+            **dict.fromkeys(("negatives", "young_negatives", "batch", "max_history", "witness_leeway"), "i8"),
             "machine_time": "i8",  # as of the present call, in milliseconds
             **dict.fromkeys(("popularity_share", "adaptive_share"), "f8"),
             **dict.fromkeys(("train", "repeats", "rerank", "thorough"), "?"),

@@ -3,12 +3,14 @@
 from typing import Any
 
 from stream_rec.kernels.jit import inline
+from stream_rec.settings.model import ModelSettings
 from stream_rec.store.model import Model
 
 YOUTH = 2_000_000
 """Clicks that have counted."""
-_FIRST_ALLOWANCE, _CLICKS_TO_HALVE = 30_000, 100_000
-"""Over the whole of YOUTH, the allowances add up to 9 seconds."""
+_FIRST_ALLOWANCE, _CLICKS_TO_HALVE = 30_000, 150_000
+"""Over the whole of YOUTH, the reranker's allowances add up to 8.4 seconds."""
+_NEGATIVES_FACTOR, _MOST_ADDED_NEGATIVES = 6, 80
 
 
 @inline
@@ -16,14 +18,21 @@ def is_young(m: Model) -> Any:
     return m.config.values.thorough and m.recent.state.count < YOUTH
 
 
-@inline
-def reranker_allowance(m: Model) -> Any:
-    """Gives the nanoseconds of counted work that a young model's reranker may have for each click."""
-    return _FIRST_ALLOWANCE / (1 + m.recent.state.count / _CLICKS_TO_HALVE)
+def _allowance(clicks: int) -> float:
+    return _FIRST_ALLOWANCE * (1 - clicks / YOUTH) / (1 + clicks / _CLICKS_TO_HALVE)
+
+
+reranker_allowance = inline(_allowance)
+"""Gives the nanoseconds of counted work that a young model's reranker may have for its next click."""
+
+
+def young_negatives(settings: ModelSettings) -> int:
+    """Gives a young model's negatives. Only the corrected softmax is the same loss with any number of them."""
+    more = min(_NEGATIVES_FACTOR * settings.negatives, settings.negatives + _MOST_ADDED_NEGATIVES)
+    return more if settings.loss == "softmax" else settings.negatives
 
 
 def clicks_a_millisecond(m: Model) -> int | None:
     """Gives about how many clicks a young model learns in that time, and None for any other."""
-    clicks = int(m.recent.state["count"])
-    young = m.settings.effort == "thorough" and m.settings.blend and m.config.values["train"] and clicks < YOUTH
-    return int(1e6 / _FIRST_ALLOWANCE * (1 + clicks / _CLICKS_TO_HALVE)) if young else None
+    clicks, config = int(m.recent.state["count"]), m.config.values
+    return int(1e6 / _allowance(clicks)) if clicks < YOUTH and config["thorough"] and config["train"] else None

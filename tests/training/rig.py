@@ -62,7 +62,7 @@ class Rig:
     def __init__(self, stream=None, *, spread=0.35, absolute=False, **options):
         """Each click of the stream is by another user, so it makes trends and windows, and trains nothing."""
         self.stream = np.append(np.arange(60), long_tailed(2000, 60)) if stream is None else stream
-        self.model = Recommender(blend=False, **options)
+        self.model = Recommender(blend=False, effort="fast", **options)
         self.model.learn(np.arange(len(self.stream)), self.stream)
         self.m = m = self.model._model
         m.config.values["absolute"] = absolute

@@ -15,6 +15,7 @@ from stream_rec.kernels.random import below
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
 from stream_rec.signals.recent import SHORT_WINDOW, WINDOW, clicked_before
+from stream_rec.store.effort import is_young
 from stream_rec.store.model import Model
 
 
@@ -76,7 +77,7 @@ def draw_mixture(
 @inline
 def draw(m: Model, batch: MiniBatch) -> int:
     config = m.config.values
-    negatives = config.negatives
+    negatives = config.young_negatives if is_young(m) else config.negatives
     draw_mixture(m, batch, negatives, config.batch, config.popularity_share, config.adaptive_share, negatives)
     return read_trends(m, batch, negatives)
 

@@ -33,7 +33,7 @@ FEATURES = (
     activity.clicks_by_clock,
     activity.age,
     activity.days_since_click,
-    evidence.is_repeat,
+    evidence.repeat_rate,
     content.likeness,  # last, so that a model with no catalogue can skip it
 )
 

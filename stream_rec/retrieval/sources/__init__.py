@@ -6,11 +6,11 @@ from stream_rec.retrieval.sources import chances, content, covisits, hot, neighb
 SOURCES = (
     search.SOURCE,
     chances.SOURCE,
+    repeats.SOURCE,  # before the co-visits, which take the user's own pairs out
     covisits.SOURCE,
     neighbours.SERVING,
     neighbours.TRAINING,
     hot.SOURCE,
-    repeats.SOURCE,
     content.SERVING,
     content.TRAINING,
     sampled.SOURCE,

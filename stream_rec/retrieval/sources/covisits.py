@@ -58,11 +58,11 @@ def _enter_covisits(m: Model, s: Scratch, history: Array) -> None:
             item = row.items[slot]
             place = enter(m, s, item) if back < CLICKS_PROPOSING and item != NONE else place_of(s, item)
             if place >= 0:
-                added, evidence = (
-                    by_next * row.next[slot] + by_near * row.near[slot],
-                    s.query.candidates[place].evidence,
-                )
-                store(evidence, load(evidence) + added)
+                candidate, after, near = s.query.candidates[place], row.next[slot], row.near[slot]
+                if candidate.own_clicks:  # less the most that this user's own clicks can have added
+                    after = max(f32(0), after - f32(candidate.own_clicks))
+                    near = max(f32(0), near - f32(candidate.own_clicks + click.times - 1))
+                store(candidate.evidence, load(candidate.evidence) + by_next * after + by_near * near)
         recency *= _RECENCY_OVER_A_BREAK if click.pause >= NEW_VISIT else _RECENCY
 
 

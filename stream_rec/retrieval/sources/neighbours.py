@@ -103,8 +103,7 @@ def _choose_windows(m: Model, own: Neighbourhood, history: Array) -> int:
         read = min(held, max(LEAST_AN_ANCHOR, _READS // (back + 2)), MOST_WINDOWS - count)
         for at in range(read):
             window = own.windows[count]
-            window.user, window.back = clicker(m, item, at), back
-            window.weight = math.sqrt(f32(held) / f32((held + 2) * read))
+            window.user, window.back, window.weight = clicker(m, item, at), back, 1 / math.sqrt(read + 2)
             prefetch(m.users.rows, window.user)
             count += window.user != NONE
     for at in range(count):
@@ -148,7 +147,8 @@ def _read_window(m: Model, own: Neighbourhood, history: Array, window: Record, a
     squared = likeness * likeness
     whole = where(kind == ALIKE, squared, where(kind == MOST_ALIKE, squared * squared, 1))
     whole = where(kind == LATELY, likeness * events / (events + _LATELY * abs(events - user.arrival)), whole)
-    whole *= anchor * where(kind == SUPPORT, 1, window.weight)
+    # The fewer clickers an anchor has, the more each tells: in BROAD, all anchors weigh about the same.
+    whole *= anchor * where(kind == SUPPORT, 1, window.weight) * where(kind == BROAD, window.weight, 1)
     weight = whole
     for at in range(middle + 1, end):
         if theirs[at].pause >= NEW_VISIT:

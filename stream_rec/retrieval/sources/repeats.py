@@ -4,9 +4,8 @@ from typing import Any
 
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline
-from stream_rec.kernels.simd import load_at, store
 from stream_rec.kernels.simd_math import f32
-from stream_rec.retrieval.query import EVIDENCE, NO_EVIDENCE, OWN_RECENCY, OWN_TIMES, enter, place_of
+from stream_rec.retrieval.query import OWN_RECENCY, OWN_TIMES, enter, own_clicks, place_of
 from stream_rec.retrieval.sources.source import CandidateSource
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
@@ -23,7 +22,10 @@ def _clicks_read(m: Model, history: Array) -> int:
 @inline
 def _propose(m: Model, s: Scratch, history: Array, request: Any) -> None:
     for back in range(min(OWN_CANDIDATES, _clicks_read(m, history))):
-        enter(m, s, history[len(history) - 1 - back].item)
+        click = history[len(history) - 1 - back]
+        place = enter(m, s, click.item)
+        if place >= 0:
+            s.query.candidates[place].own_clicks = own_clicks(m, click)
 
 
 @inline
@@ -34,9 +36,7 @@ def _add_evidence(m: Model, s: Scratch, history: Array, request: Any) -> None:
         place = place_of(s, click.item)
         if place >= 0:
             evidence = s.query.candidates[place].evidence
-            if not m.reranker.state.sees_own_clicks:
-                s.query.candidates[place].own_clicks = click.times
-                store(evidence, load_at(NO_EVIDENCE, 0, EVIDENCE))  # this user's own pairs are in the co-visits
+            s.query.candidates[place].own_clicks = own_clicks(m, click)
             evidence[OWN_RECENCY] = _RECENCY_SCALE / f32(back + 1)
             evidence[OWN_TIMES] = f32(click.times) / f32(len(history) + _PRIOR_CLICKS)
 

@@ -28,7 +28,8 @@ SCAN, SIFTED, ESTIMATED, PROPOSED, NEWEST, ALLOWED, ALLOWED_UNAVAILABLE = range(
 proposals; the newest; or the caller's list: its available items, or its others. Beside the last three, no other item
 may be listed."""
 _ROWS_AHEAD, _CODES_AHEAD, _CHECKED_AT_ONCE = 8, 32, 32
-_SHORTLIST_MARGIN = 18
+_SHORTLIST_MARGIN, _WIDE_MARGIN = 18, 120
+"""Where neighbours are worth reading, the embeddings' order is less sure."""
 _ESTIMATES_KEPT = 3
 """For each place in the shortlist, at first."""
 
@@ -204,6 +205,8 @@ def _shortlist(m: Model, s: Scratch, search: Search) -> int:
     """Leaves the best items in `s.top` and counts them. Gives NONE if too few pass, and a deeper search may help."""
     among, k, popularity = search.among, search.k, search.popularity
     limit = shortlist_length(k)
+    if m.neighbour_use.state.on and not len(search.where):
+        limit += _WIDE_MARGIN - _SHORTLIST_MARGIN
     if among == PROPOSED:
         if _count_passing(m, s, search) < (limit - limit // 12 if len(search.where) else k):
             return NONE
