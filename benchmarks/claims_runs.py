@@ -36,7 +36,7 @@ class Method(NamedTuple):
     def model(self) -> Recommender:
         options: dict[str, Any] = self._asdict()
         corrected = options.pop("corrected")
-        model = Recommender(**options, index="exact")
+        model = Recommender(**options, index="exact", effort="fast")  # or a young model would draw more negatives
         model._model.config.values["corrected"] = corrected
         return model
 

@@ -30,7 +30,7 @@ FORMS = {
 
 
 def learn(clicks: pa.Table) -> float:
-    model = Recommender()
+    model = Recommender(effort="fast")
     return seconds(lambda: model.learn(clicks["user_id"], clicks["item_id"], clicks["timestamp"]))
 
 
@@ -48,7 +48,7 @@ def run(path: Path, events: int) -> float:
     command = [sys.executable, "-m", "stream_rec"]
     with tempfile.TemporaryDirectory() as state:
         ports = ["--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0"]
-        arguments = [*command, "run", str(path), "--state", state, *ports]
+        arguments = [*command, "run", str(path), "--state", state, "--set=model.effort=fast", *ports]
         took = seconds(lambda: subprocess.run(arguments, check=True, capture_output=True))
         assert json.loads(subprocess.check_output([*command, "inspect", state, "--json"]))["events"] == events
     return took

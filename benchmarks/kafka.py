@@ -57,7 +57,7 @@ class Topic:
     def time_ours(self, options):
         with tempfile.TemporaryDirectory() as state:
             began = time.perf_counter()
-            with Command("run", self.url, "--state", state, "--until-end", *options) as run:
+            with Command("run", self.url, "--state", state, "--until-end", "--set=model.effort=fast", *options) as run:
                 assert run.process.wait() == 0, run.log()
                 took = time.perf_counter() - began
             self._check(state)

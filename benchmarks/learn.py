@@ -1,7 +1,8 @@
 """Times `Recommender.learn` on one core beside LightFM WARP and gensim CBOW, and one event a call beside River.
 
-Ours starts from Python lists of text ids. Each peer gets its own best input, made off the clock: LightFM a sparse
-matrix of integer rows, and gensim each user's clicks as a line of a file, with the vocabulary already built.
+Ours has `effort="fast"`, and starts from Python lists of text ids.
+Each peer gets its own best input, made off the clock: LightFM a sparse matrix of integer rows, and gensim each
+user's clicks as a line of a file, with the vocabulary already built.
 """
 
 import argparse
@@ -40,7 +41,7 @@ class Clicks:
 
 
 def ours(clicks: Clicks, **options: object) -> float:
-    return seconds(partial(Recommender(**options).learn, clicks.users, clicks.items, clicks.times))
+    return seconds(partial(Recommender(effort="fast", **options).learn, clicks.users, clicks.items, clicks.times))
 
 
 def warp(clicks: Clicks) -> float:
@@ -66,7 +67,7 @@ def cbow(clicks: Clicks) -> float:
 
 
 def ours_singly(clicks: Clicks) -> float:
-    learn, times = Recommender().learn, clicks.times
+    learn, times = Recommender(effort="fast").learn, clicks.times
     events = list(enumerate(zip(clicks.users, clicks.items, strict=True)))
     return seconds(lambda: [learn([user], [item], times[at : at + 1]) for at, (user, item) in events])
 

@@ -120,7 +120,7 @@ def living_at_limits(new_shop: Callable[..., Shop], events: int) -> dict[str, fl
     }
     took = {}
     for name, options in limits.items():
-        model = Recommender(**options)
+        model = Recommender(effort="fast", **options)
         model.apply(first)
         turns = [
             seconds(partial(model.apply, second[at : at + CLICKS_AT_ONCE]))

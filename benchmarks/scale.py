@@ -97,7 +97,7 @@ def resident() -> int:
 def train(size: float, state: str) -> dict[str, object]:
     free_large_blocks_at_once()
     source = EndlessSource(*backlog(size))
-    sidecar = Sidecar("simulated", state, local_settings({"snapshot.every": PATIENCE_SECONDS}))
+    sidecar = Sidecar("simulated", state, local_settings({"snapshot.every": PATIENCE_SECONDS, "model.effort": "fast"}))
     with patch("stream_rec.runtime.feed.open_source", lambda _: source), running(sidecar):
         began = time.perf_counter()
         eventually(lambda: sidecar.ledger.caught_up, PATIENCE_SECONDS)

@@ -9,7 +9,7 @@ import pytest
 from stream_rec import InputError, Recommender
 from stream_rec.events import Kind, Listing
 from stream_rec.events.missing import NO_IDS
-from tests.support.library import START, Event, batch_of, clubs, differing_arrays, names
+from tests.support.library import START, Event, batch_of, clubs, differing_arrays, fast_model, names
 
 NUMBERS = [(number * 7) % 23 - 3 for number in range(100)]
 TEXTS = list(map(str, NUMBERS))
@@ -97,7 +97,7 @@ def test_a_numpy_text_column_keeps_what_follows_a_nul():
 def test_ids_never_collide_though_their_hashes_do():
     """The table keeps 32 bits of a hash, so some twenty pairs of these share theirs."""
     users = np.arange(400_000)
-    model = Recommender(max_users=500_000)
+    model = fast_model(max_users=500_000)
     model.learn(users, users % 7)
     assert model.stats().users == len(users)
 

@@ -5,7 +5,7 @@ import pytest
 
 from stream_rec import Recommender
 from stream_rec.users.clickers import CLICKERS
-from tests.support.library import batch_of, mixed_events, names
+from tests.support.library import batch_of, fast_model, mixed_events, names
 
 
 def clickers(model, item):
@@ -48,7 +48,7 @@ def test_a_forget_leaves_the_user_in_no_list_though_the_item_has_left_their_hist
 
 
 def test_each_users_count_of_slots_is_exact_through_merges_forgets_and_evictions():
-    model = Recommender(max_users=40, max_items=50, max_history=16, effort="fast")
+    model = fast_model(max_users=40, max_items=50, max_history=16)
     events = list(mixed_events(0, 4000))
     for start in range(0, len(events), 200):
         model.apply(batch_of(events[start : start + 200]))

@@ -7,16 +7,16 @@ import numpy as np
 import psutil
 import pytest
 
-from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import StreamRecError
 from stream_rec.retrieval.index import EXACT_UP_TO, ItemIndex
 from stream_rec.simulator import Shop
+from tests.support.library import fast_model
 
 
 @pytest.fixture(scope="module")
 def trained():
     """An index of really trained vectors, and the queries of users that it was not tuned on."""
-    shop, model = Shop(users=10_000, items=20_000), Recommender()
+    shop, model = Shop(users=10_000, items=20_000), fast_model()
     model.apply(shop.clicks(300_000))
     vectors, rows, queries = model.export().index_inputs()
     later = shop.clicks(3000)

@@ -67,6 +67,11 @@ def mixed_events(seed, count, users=60, items=80, step=1000):
             yield Event(kind, "", item, time, 1, listing if kind == Kind.DESCRIBE else None)
 
 
+def fast_model(**options):
+    """For a test that learns many clicks and does not judge the lists."""
+    return Recommender(effort="fast", **options)
+
+
 def clubs(model, clicks=6000, seed=0):
     """User u clicks only the items "c-0" to "c-19" of club c = u % 4."""
     draw = np.random.default_rng(seed)

@@ -74,3 +74,13 @@ def test_a_senseless_pair_is_refused_by_name(loss, sampler):
         Recommender(loss=loss, sampler=sampler)
     assert repr(loss) in str(refusal.value)
     assert repr(sampler) in str(refusal.value)
+
+
+def test_with_repeats_the_index_ranks_a_visitors_own_item_first_though_it_is_rare():
+    model, draw = Recommender(repeats=True, blend=False), np.random.default_rng(0)
+    visits = [draw.choice(draw.choice(3000, 3, replace=False), 4) for _ in range(3000)]
+    model.learn(np.repeat(np.arange(len(visits)), 4), items := np.concatenate(visits))
+    asked = [str(item) for item in np.unique(items)[:100]]
+    assert [model.recommend(recent=[item], k=1)[0].item for item in asked] == asked
+    lengths = np.linalg.norm([model.item_vector(item)[:64] for item in asked], axis=1)
+    assert np.ptp(lengths) < 1e-3
