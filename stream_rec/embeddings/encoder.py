@@ -12,6 +12,7 @@ from stream_rec.kernels.random import fraction
 from stream_rec.kernels.simd import Lanes, load, store
 from stream_rec.kernels.simd_math import dot, exp, f32, lane_numbers, running_total, to_float, total, where, zeros_like
 from stream_rec.settings.model import ModelSettings
+from stream_rec.signals.trend import all_clicks
 from stream_rec.store.component import ITEMS, NONE, VECTOR, Column, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT, last_items, last_pauses
@@ -30,9 +31,9 @@ class Embeddings(Component):
     weights = packed(ITEMS, vector=VECTOR, bias="f4", accumulator="f4", context_accumulator="f4")
     """The accumulators are Adagrad's sums of squared gradients, for V and for W."""
     contexts: Array = per_row(ITEMS, context=VECTOR)
-    state: Record = scalars(absolute="?", radius=Column("f4", initial=_radius))
+    state: Record = scalars(absolute="?", radius=Column("f4", initial=_radius), few=Column("f4", initial=200))
     """`absolute` models score by |<phi, V>|, which no index can search. Format 1's kernel sampler trained such.
-    Where `radius` is above 0, it is the length of every clicked item's V, and W stays 0."""
+    Where `radius` is above 0, it is the length of V for each item with few clicks, whose W stays 0."""
 
     @staticmethod
     @inline
@@ -45,6 +46,11 @@ def randomise(m: Model, vector: Array) -> None:
     width = f32(math.sqrt(12 / len(vector)))  # a uniform number's variance is width^2 / 12, so the length is about 1
     for factor in range(len(vector)):
         vector[factor] = (fraction(m.random.state) - f32(0.5)) * width
+
+
+@inline
+def has_fixed_length(m: Model, item: Record) -> Any:
+    return m.embeddings.state.radius > 0 and 0 < all_clicks(item) < m.embeddings.state.few
 
 
 @inline

@@ -30,7 +30,6 @@ from stream_rec.kernels.simd_math import (
     where,
     zeros_like,
 )
-from stream_rec.signals.trend import is_clicked
 from stream_rec.store.model import Model
 
 RATE, BIAS_RATE, LARGEST_BIAS_GRADIENT = f32(0.7), f32(0.015), f32(4)
@@ -156,11 +155,11 @@ def _adagrad(vector: Array, accumulator: Any, gradient: Lanes, squared: Any, dec
 
 @inline
 def _move_vector(m: Model, item: Record, gradient: Lanes, squared: Any, decay: Any) -> None:
-    radius = m.embeddings.state.radius
-    rate = RATE_AT_RADIUS if radius else RATE
+    is_fixed = encoder.has_fixed_length(m, item)
+    rate = RATE_AT_RADIUS if is_fixed else RATE
     item.accumulator = _adagrad(item.vector, item.accumulator, gradient, squared, decay, rate)
-    if radius and is_clicked(item):
-        encoder.set_length(item.vector, radius)
+    if is_fixed:
+        encoder.set_length(item.vector, m.embeddings.state.radius)
 
 
 @inline
@@ -179,7 +178,7 @@ def _move_example(m: Model, example: Record, embedded: Record) -> None:
     for back in range(min(TRAINED_CONTEXT, example.length)):
         row, weight = np.uint32(example.context[back]), example.context_weights[back]
         item, gradient, squared = m.items.rows[row], weight * by_phi, weight * weight * by_phi_squared
-        if not m.embeddings.state.radius:
+        if not encoder.has_fixed_length(m, item):
             context = m.embeddings.contexts[row].context
             item.context_accumulator = _adagrad(context, item.context_accumulator, gradient, squared, decay, RATE)
         _move_vector(m, item, gradient, squared, decay)

@@ -14,8 +14,8 @@ from stream_rec.store.model import Model
 
 TRIAL_EVERY = 5
 _MEMORY = 10_000
-"""Trials."""
-_WORTH = 0.012
+"""Trials. No fewer may switch the neighbours off, as a new reranker has yet to learn their use."""
+_WORTH = 0.008
 """Nats of loss that they must save on a click."""
 _STANDARD_ERRORS, _LEAST_TRIALS = 2, 500
 
@@ -35,5 +35,6 @@ def note_trial(m: Model, gain: Any) -> None:
     rate, surprise = f32(1 / min(_MEMORY, state.trials)), gain - state.gain
     state.gain += rate * surprise
     state.variance += rate * (surprise * surprise - state.variance)
-    if state.trials >= _LEAST_TRIALS and (state.gain - _WORTH) ** 2 > _STANDARD_ERRORS**2 * state.variance * rate:
+    is_clear = (state.gain - _WORTH) ** 2 > _STANDARD_ERRORS**2 * state.variance * rate
+    if is_clear and state.trials >= (_MEMORY if state.on else _LEAST_TRIALS):
         state.on = state.gain > _WORTH

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from stream_rec.kernels.bundle import Array, Record
-from stream_rec.kernels.jit import inline
+from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import Lanes, load, load_at, store
-from stream_rec.kernels.simd_math import count_true, f32, log, lowest, where
-from stream_rec.signals.trend import all_clicks
+from stream_rec.kernels.simd_math import count_true, f32, highest, lane_numbers, log, lowest, where
+from stream_rec.signals.trend import UNIFORM, all_clicks
 from stream_rec.store.component import ITEMS, USERS, Column, Component, packed, per_row, scalars
 from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT
@@ -38,6 +38,8 @@ _LONGEST_RUN = 64
 """Runs are counted no further, so that a site whose ids have all become fresh is learnt from again."""
 _SITE_MEMORY = 20_000
 """Clicks."""
+_KEPT_SHARE, _LEAST_KEPT_CLICKS = f32(0.75), 0.1
+"""Of the counts of an item that only a crowd has clicked, at each click that is refused."""
 _FREE_SHARE = f32(0.5)
 """Of an item's recent clicks before a run: so many more cannot make it stand out."""
 
@@ -74,6 +76,16 @@ def _end_earlier_runs(m: Model, user: Record, history: Array, fresh: Lanes) -> N
             store(run, where(fresh, load(run), 0))
 
 
+@routine
+def _take_back(m: Model, row: int) -> None:
+    """Shrinks the counts of a new item whose only clicks are a crowd's, as the first of those passed for news."""
+    item, by_clock = m.items.rows[row], m.activity.rows[row].clicks
+    if _LEAST_KEPT_CLICKS < all_clicks(item) <= item.in_short_window:
+        clicks = load(item.clicks)
+        store(item.clicks, where(lane_numbers(clicks) == UNIFORM, clicks, clicks * _KEPT_SHARE))
+        store(by_clock, load(by_clock) * _KEPT_SHARE)
+
+
 @inline
 def weigh_click(m: Model, user: Record, history: Array, pause: int, item: int) -> tuple[Any, Any]:
     """Counts a click in its item's run. Gives how far it may count, from 0 to 1: in training, and in the trends.
@@ -95,6 +107,8 @@ def weigh_click(m: Model, user: Record, history: Array, pause: int, item: int) -
     run, log_share = run - where(before_run > 0, before_run, 0) * _FREE_SHARE, where(fresh, log(shares + 1e-6), 0)
     log_chance = lowest(run * log_share)
     user.in_crowd |= log_chance < _NO_TRUST  # for good, or the id's next click would pair this item with a popular one
+    if log_chance < _NO_TRUST and m.items.rows[item].in_short_window <= 2 * highest(load(held.run)):
+        _take_back(m, item)
     if user.in_crowd:
         state.muted += 1
         return f32(0), f32(0)

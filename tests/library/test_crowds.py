@@ -86,3 +86,14 @@ def test_a_site_whose_ids_all_become_fresh_is_learnt_from_again(trained):
     model = Recommender.restore(trained.export())
     model.learn([f"session-{number}" for number in range(150_000)], np.arange(150_000) % 5 + 10**6)
     assert set(names(model.trending(5))) == {str(10**6 + number) for number in range(5)}
+
+
+def test_what_the_start_of_a_crowd_gave_a_new_item_is_taken_back_where_nearly_all_ids_are_fresh():
+    model, draw = Recommender(effort="fast"), np.random.default_rng(0)
+    visits = np.repeat(np.arange(3000), draw.geometric(0.3, 3000))
+    model.learn(visits, draw.integers(0, 500, len(visits)))
+    shares = []
+    for bot in range(30):
+        model.learn([f"bot-{bot}"] * 5, [*map(str, draw.choice(500, 4, replace=False)), "spam"])
+        shares.append(model.item_share("spam"))
+    assert shares[-1] < max(shares) / 4
