@@ -18,7 +18,7 @@ from stream_rec.store.model import Model
 from stream_rec.users.histories import NEW_VISIT, last_items, last_pauses
 
 RECENCY, BREAK, FLOOR = 0.7, 0.4, 0.08
-_RADIUS_AT_64 = 4.7
+_RADIUS_AT_64, _FEW_CLICKS = 4.7, 200
 
 
 def _radius(settings: ModelSettings) -> float:
@@ -31,7 +31,7 @@ class Embeddings(Component):
     weights = packed(ITEMS, vector=VECTOR, bias="f4", accumulator="f4", context_accumulator="f4")
     """The accumulators are Adagrad's sums of squared gradients, for V and for W."""
     contexts: Array = per_row(ITEMS, context=VECTOR)
-    state: Record = scalars(absolute="?", radius=Column("f4", initial=_radius), few=Column("f4", initial=200))
+    state: Record = scalars(absolute="?", radius=Column("f4", initial=_radius))
     """`absolute` models score by |<phi, V>|, which no index can search. Format 1's kernel sampler trained such.
     Where `radius` is above 0, it is the length of V for each item with few clicks, whose W stays 0."""
 
@@ -49,8 +49,8 @@ def randomise(m: Model, vector: Array) -> None:
 
 
 @inline
-def has_fixed_length(m: Model, item: Record) -> Any:
-    return m.embeddings.state.radius > 0 and 0 < all_clicks(item) < m.embeddings.state.few
+def has_fixed_length(radius: Any, item: Record) -> Any:
+    return radius > 0 and 0 < all_clicks(item) < _FEW_CLICKS
 
 
 @inline

@@ -154,48 +154,47 @@ def _adagrad(vector: Array, accumulator: Any, gradient: Lanes, squared: Any, dec
 
 
 @inline
-def _move_vector(m: Model, item: Record, gradient: Lanes, squared: Any, decay: Any) -> None:
-    is_fixed = encoder.has_fixed_length(m, item)
+def _move_vector(radius: Any, item: Record, gradient: Lanes, squared: Any, decay: Any) -> None:
+    is_fixed = encoder.has_fixed_length(radius, item)
     rate = RATE_AT_RADIUS if is_fixed else RATE
     item.accumulator = _adagrad(item.vector, item.accumulator, gradient, squared, decay, rate)
     if is_fixed:
-        encoder.set_length(item.vector, m.embeddings.state.radius)
+        encoder.set_length(item.vector, radius)
 
 
 @inline
-def _move_item(m: Model, item: Record, gradient: Lanes, squared: Any, by_bias: Any, decay: Any) -> None:
-    _move_vector(m, item, gradient, squared, decay)
+def _move_item(radius: Any, item: Record, gradient: Lanes, squared: Any, by_bias: Any, decay: Any) -> None:
+    _move_vector(radius, item, gradient, squared, decay)
     item.bias -= BIAS_RATE * max(-LARGEST_BIAS_GRADIENT, min(LARGEST_BIAS_GRADIENT, by_bias))
 
 
 @inline
-def _move_example(m: Model, example: Record, embedded: Record) -> None:
+def _move_example(m: Model, radius: Any, example: Record, embedded: Record) -> None:
     config, decay, by_phi = m.config.values, f32(FORGETFUL_DECAY), load(embedded.gradient)
     gradient = _item_penalty(config.loss, m, example, example.product * load(embedded.vector))
     by_bias = example.score if config.prior else f32(0)
-    _move_item(m, m.items.rows[example.item], gradient, dot(gradient, gradient), by_bias, decay)
+    _move_item(radius, m.items.rows[example.item], gradient, dot(gradient, gradient), by_bias, decay)
     by_phi_squared = dot(by_phi, by_phi)
     for back in range(min(TRAINED_CONTEXT, example.length)):
         row, weight = np.uint32(example.context[back]), example.context_weights[back]
         item, gradient, squared = m.items.rows[row], weight * by_phi, weight * weight * by_phi_squared
-        if not encoder.has_fixed_length(m, item):
+        if not encoder.has_fixed_length(radius, item):
             context = m.embeddings.contexts[row].context
             item.context_accumulator = _adagrad(context, item.context_accumulator, gradient, squared, decay, RATE)
-        _move_vector(m, item, gradient, squared, decay)
+        _move_vector(radius, item, gradient, squared, decay)
 
 
 @inline
 def _descend(m: Model, batch: MiniBatch, slots: int) -> None:
-    config, decay = m.config.values, m.config.values.accumulator_decay
+    config, decay, radius = m.config.values, m.config.values.accumulator_decay, m.embeddings.state.radius
     for slot in range(slots):
         gradient = encoder.zeros(m)
         for index in range(config.batch):
             gradient += batch.gradients[np.uint32(index * len(batch.items) + slot)] * load(batch.embedded[index].vector)
-        _move_item(
-            m, m.items.rows[np.uint32(batch.items[slot])], gradient, batch.squares[slot], batch.biases[slot], decay
-        )
+        item = m.items.rows[np.uint32(batch.items[slot])]
+        _move_item(radius, item, gradient, batch.squares[slot], batch.biases[slot], decay)
     for index in range(config.batch):
-        _move_example(m, batch.examples[index], batch.embedded[index])
+        _move_example(m, radius, batch.examples[index], batch.embedded[index])
 
 
 @routine

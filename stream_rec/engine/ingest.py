@@ -27,9 +27,8 @@ from stream_rec.store.component import NONE
 from stream_rec.store.ids import Text, Texts, id_at
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
-from stream_rec.users import blocks, histories, identity
+from stream_rec.users import blocks, clickers, histories, identity
 from stream_rec.users.actions import CART_REMOVAL, PURCHASE, VIEW
-from stream_rec.users.clickers import add_clicker
 from stream_rec.users.histories import NEW_VISIT, history_of
 from stream_rec.users.identity import owner_of
 from stream_rec.users.table import MUTED_RATE, TICKS_LOST_TO_RATE, count_in_click_rate, note_time, user_row
@@ -113,7 +112,7 @@ def _learn_click(m: Model, s: Scratch, owner: int, row: int, pause: int, time: i
     if counts:
         _on_click(m, s, Click(row, history, pause, weight, user_weight, ticks, times > 0))
         if not times:
-            add_clicker(m, row, owner)
+            clickers.add_clicker(m, row, owner)
     histories.append(m, user, position, row, weight_code, pause, time)
     if config.train and counts and user.length > 1 and pause < NEW_VISIT:
         _train_backwards(m, s, history_of(m.histories, user), weight * user_weight)
@@ -127,6 +126,11 @@ def _look_ahead(m: Model, found: Record, at: int, count: int) -> None:
         prefetch(m.covisits.rows, found.item_rows[at + 2])
         prefetch(m.crowds.runs, found.item_rows[at + 2])
         prefetch(m.activity.rows, found.item_rows[at + 2])
+        prefetch(m.clickers.heads, found.item_rows[at + 2])
+    if at + 1 < count and found.item_rows[at + 1] != NONE:
+        clickers.prefetch_slot(m, found.item_rows[at + 1])
+    if found.item_rows[at] != NONE:
+        clickers.prefetch_leaver(m, found.item_rows[at])
     if at + 1 < count and found.user_rows[at + 1] != NONE:
         history = history_of(m.histories, m.users.rows[found.user_rows[at + 1]])
         for back in range(min(PREFETCHED_CONTEXT, len(history))):

@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_rec.kernels.bundle import Array
 from stream_rec.kernels.jit import inline, routine
-from stream_rec.kernels.simd import load, store
+from stream_rec.kernels.simd import load, prefetch, store
 from stream_rec.kernels.simd_math import count_true, where
 from stream_rec.store.component import ITEMS, NONE, USERS, Component, packed, per_row, reference
 from stream_rec.store.model import Model
@@ -30,6 +30,18 @@ class Clickers(Component):
         if table == ITEMS:
             users = self.rings["users"][: len(keep)][~keep]
             np.subtract.at(m.users.rows["in_rings"], users[users != NONE], 1)
+
+
+@inline
+def prefetch_slot(m: Model, item: int) -> None:
+    """Starts fetching the slot that the item's next clicker will take."""
+    prefetch(m.clickers.rings[item].users, m.clickers.heads[item].added % CLICKERS)
+
+
+@inline
+def prefetch_leaver(m: Model, item: int) -> None:
+    """Starts fetching the row of the user who is in that slot."""
+    prefetch(m.users.rows, m.clickers.rings[item].users[m.clickers.heads[item].added % CLICKERS])
 
 
 @inline
