@@ -38,7 +38,7 @@ def test_the_trend_is_a_mixture_of_exactly_decayed_click_shares():
 def _count_clicks(m, rows, ticks, rounds):
     for _ in range(rounds):
         for at in range(len(rows)):
-            trend.count_click(m, m.items.rows[rows[at]], ticks[at])
+            trend.count_click(m, m.items.rows[rows[at]], ticks[at], False)
             m.recent.state.count += 1
 
 
