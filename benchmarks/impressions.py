@@ -35,7 +35,7 @@ def nanoseconds(model: Recommender, events: EventBatch) -> float:
 def cost(warm_up: int, with_ids: bool) -> tuple[float, float]:
     """Two mature models learn the same clicks, and one of them the impressions too. Gives the cost of one of each."""
     shop = Shop(users=100_000, items=20_000)
-    told, reactions = Recommender(), Reactions(shop)
+    told, reactions = Recommender(effort="fast"), Reactions(shop)
     for _ in range(warm_up // 100_000):
         told.apply(shop.clicks(100_000))
     request = told.trending().request_id[:-8] if with_ids else None
@@ -53,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["cost", "loop"])
     parser.add_argument(
-        "--warm-up", type=int, default=2_500_000, help="clicks that are learnt before the cost is timed"
+        "--warm-up", type=int, default=1_500_000, help="clicks that are learnt before the cost is timed"
     )
     parser.add_argument("--days", type=int, default=Size().days)
     parser.add_argument("--seeds", type=int, default=1)
