@@ -28,6 +28,8 @@ class ModelStats:
     expired_users: int
     expired_items: int
     """By `user_days` and `item_days`."""
+    impressions: int
+    """Items in shown lists."""
     crowd_clicks: int
     """Clicks of a crowd of fresh ids, which changed only those ids' own histories."""
     forgotten: int
@@ -64,6 +66,7 @@ def read_stats(m: Model) -> ModelStats:
         evicted_items=int(items["evicted"]),
         expired_users=int(users["expired"]),
         expired_items=int(items["expired"]),
+        impressions=int(m.impressions.state["total"]),
         crowd_clicks=int(m.crowds.state["muted"]),
         forgotten=len(m.forgotten),
         refused=int(m.identity.state["refused"]),

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_rec.engine.recommender import Recommender
 from stream_rec.evaluation.scores import Ranked, judge, score
@@ -49,14 +50,14 @@ class LiveScorer:
     def apply(self, batch: EventBatch) -> None:
         """Learns the batch exactly as the model's own `apply` would. Call it from one thread."""
         learnt = 0
-        for row in self._affordable_rows(len(batch)):
+        for row in self._affordable_rows(np.flatnonzero(batch.kinds == Kind.CLICK)):
             if self._seconds_saved <= 0:
                 break
             if row > learnt:
                 self._model.apply(batch[learnt:row])
             learnt = row
             began = time.thread_time()
-            if batch.kinds[row] == Kind.CLICK and (batch.types is None or batch.types[row] < EventType.CART_REMOVAL):
+            if batch.types is None or batch.types[row] < EventType.CART_REMOVAL:
                 self._ask(batch.users[row].as_py(), batch.items[row].as_py())
             self._seconds_saved -= time.thread_time() - began
         self._model.apply(batch[learnt:] if learnt else batch)
@@ -73,14 +74,14 @@ class LiveScorer:
             )
         return self._summary
 
-    def _affordable_rows(self, count: int) -> list[int]:
+    def _affordable_rows(self, clicks: NDArray[np.intp]) -> list[int]:
         now = time.monotonic()
         # A first query may compile for many seconds, and that debt must not silence the scorer for an hour.
         saved = max(self._seconds_saved, -_LONGEST_PAUSE_SECONDS * self.time_share)
         self._seconds_saved = min(saved + (now - self._saved_at) * self.time_share, _MOST_SAVED_SECONDS)
         self._saved_at = now
-        questions = min(count, int(self._seconds_saved / _TYPICAL_SECONDS))
-        return sorted(self._random.choice(count, questions, replace=False).tolist()) if questions > 0 else []
+        questions = min(len(clicks), int(self._seconds_saved / _TYPICAL_SECONDS))
+        return sorted(self._random.choice(clicks, questions, replace=False).tolist()) if questions > 0 else []
 
     def _ask(self, user: str, item: str) -> None:
         model = self._model

@@ -29,6 +29,7 @@ QUESTIONS = {
     ],
     "Is it learning?": [
         Metric("clicks_total", "counter", "Clicks that the model has taken in over its life."),
+        Metric("impressions_total", "counter", "Items in the shown lists that it has taken in."),
         Metric("trained_total", "counter", "Examples that the model has trained on over its life."),
         Metric("scored_total", "counter", "Clicks scored for live quality before they were learnt."),
         Metric("hit_ratio", "gauge", "Recent scored clicks whose item was in the top 20.", ("ranker",)),

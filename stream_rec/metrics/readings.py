@@ -44,6 +44,7 @@ def of_size(stats: "ModelStats") -> Iterator[Sample]:
 
 def of_training(stats: "ModelStats") -> Iterator[Sample]:
     yield "clicks_total", (), stats.events
+    yield "impressions_total", (), stats.impressions
     yield "trained_total", (), stats.trained
     yield "loss", (), stats.loss
     yield "effective_sample_size", (), stats.effective_sample_size

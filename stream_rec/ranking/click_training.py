@@ -84,7 +84,7 @@ def _credit(m: Model, s: Scratch, row: int, item: int) -> None:
     log.unclicked, slot, now = 0, slot_of(log, item), seconds_now(m)
     if slot == SLOTS or not log.ignored[slot]:
         return
-    if now - np.int64(log.seconds[slot]) <= CREDIT_SECONDS:
+    if now - log.seconds[slot] <= CREDIT_SECONDS:
         state.credited += 1
         click_rates.end_list(m)
         if m.config.values.train and m.config.values.rerank and shapes_others(user) and state.credited >= state.due:
@@ -107,7 +107,8 @@ def _rerank_list(m: Model, s: Scratch, history: Array, idle: int, log: Record, c
             if log.ignored[slot]:
                 s.click.slots[count], s.click.rows[count] = slot, log.items[slot]
                 count += 1
-    gather_for_serving(m, s, history, Search(np.int64(ALLOWED), s.click.rows[:count], count, 1.0, s.click.rows[:0]))
+    among: Any = np.int64(ALLOWED)  # not a literal, or the search would be compiled a second time
+    gather_for_serving(m, s, history, Search(among, s.click.rows[:count], count, 1.0, s.click.rows[:0]))
     proposed, s.query.state.count = s.query.state.count, count
     features.describe_candidates(m, s, s.rerank.inputs)
     reranker.score_candidates(s, m.reranker.average)
@@ -121,7 +122,7 @@ def _rerank_list(m: Model, s: Scratch, history: Array, idle: int, log: Record, c
 def _inputs_before(m: Model, history: Array, log: Record, slot: int, score: Any, length: int, now: int) -> Lanes:
     """Gives an item's inputs without this impression of it, as they were when its list was made."""
     row, attention = log.items[slot], m.click_rates.state.attention[list_and_place(log.stamps[slot])[1] - 1]
-    own = click_rates.decay(now - np.int64(log.seconds[slot])) * (attention * f32(log.weights[slot]) * f32(1 / 255))
+    own = click_rates.decay(now - log.seconds[slot]) * (attention * f32(log.weights[slot]) * f32(1 / 255))
     exposure, clicks, lengths = click_model.counts_of(m, row, now)
     left, longer = exposure > own, click_rates.relative_length(m.click_rates.state, length)
     counts = where(left, exposure - own, 0), clicks, where(left, lengths - own * longer, 0)

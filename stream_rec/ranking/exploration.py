@@ -8,8 +8,6 @@ only to users who are likely to want it. Once behind it is due, and goes before 
 import math
 from typing import Any
 
-import numpy as np
-
 from stream_rec.embeddings.batch import MASKED
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
@@ -58,7 +56,7 @@ class NewItems(Component):
 
 @inline
 def _age(m: Model, row: int, now: int) -> int:
-    age: int = now - np.int64(m.click_rates.rows[row].since)
+    age: int = now - m.click_rates.rows[row].since
     return age
 
 

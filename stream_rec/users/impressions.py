@@ -124,9 +124,9 @@ def _units(impressions: Any) -> Any:
 
 
 @inline
-def fatigue(log: Record, slot: int, now: int, less: Any) -> tuple[Any, Any]:
+def fatigue(log: Record, slot: int, now: Any, less: Any) -> tuple[Any, Any]:
     """Gives how often the item was ignored in about the last days and the last minutes, `less` its last impression."""
-    ago = f32(max(0, now - np.int64(log.seconds[slot])))
+    ago = f32(max(0, now - log.seconds[slot]))
     return (
         max(f32(0), f32(log.ignored[slot]) * f32(1 / _UNIT) - less) * math.exp(ago * f32(-1 / FATIGUE_SECONDS)),
         max(f32(0), f32(log.just_ignored[slot]) * f32(1 / _UNIT) - less)

@@ -83,6 +83,7 @@ def test_what_is_held_on_a_user_lists_what_they_were_shown():
     model.shown("ann", CLUB[1:3], START)
     model.shown("ann", [CLUB[3], CLUB[1], CLUB[3]], START)
     held = model.user("ann").shown
+    assert model.stats().impressions == 5
     assert [(each.item, each.place) for each in held] == [(CLUB[2], 2), (CLUB[3], 1), (CLUB[1], 2)]
     assert [each.ignored for each in held] == pytest.approx([0.71, 1, 1.71], abs=0.02)
     assert held[0].time.timestamp() == START // 1000
