@@ -10,6 +10,7 @@ from tests.support.broker import free_ports
 from tests.support.serving import Condition, client_for, serving, status_of
 
 PATHS = ["/", "/page.js", "/status.json", "/openapi.json", *(f"/v1/{query.name}" for query in API_QUERIES)]
+PATHS += ["/v1/placements", "/v1/placements/home"]
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,8 @@ import pytest
 
 from stream_rec.engine.queries import MAX_K, MAX_LIST
 from stream_rec.http.limits import MAX_BATCH_USERS
+from stream_rec.http.lookups import LOOKUPS
+from stream_rec.http.placements import PlacementRequest
 from stream_rec.http.routes import API_QUERIES
 from tests.support.service import metric
 from tests.support.serving import MARKUP, client_for, serving
@@ -126,7 +128,9 @@ def test_a_list_is_taken_up_to_its_limit_and_no_further(client, query, name, lim
 
 def test_openapi_lists_every_query_with_its_required_parameters(client):
     paths = client.get("/openapi.json").json()["paths"]
-    assert set(paths) == {f"/v1/{query.name}" for query in API_QUERIES} | {"/v1/placements", "/v1/placements/{name}"}
+    assert set(paths) == {f"/v1/{query.name}" for query in (*API_QUERIES, *LOOKUPS, PlacementRequest)} | {
+        "/v1/placements"
+    }
     assert [each["name"] for each in paths["/v1/similar"]["get"]["parameters"] if each["required"]] == ["item"]
 
 
