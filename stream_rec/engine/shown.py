@@ -11,7 +11,6 @@ from stream_rec.outcomes import crediting
 from stream_rec.signals import click_rates
 from stream_rec.signals.crowds import shapes_others
 from stream_rec.store import clock, ids
-from stream_rec.store.capacity import fits
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Texts
 from stream_rec.store.model import Model
@@ -79,7 +78,7 @@ def apply_shown(m: Model, s: Scratch, texts: Any, columns: Any, first: int, stop
         number, count = impressions.open_log(m, owner), 1
     request, owner_hash = ids.id_at(requests, first), ids.hash_of_row(m.users, owner)
     reported = m.config.values.train and request[2] > request[1]
-    if reported and not fits(m.capacity, count, False):
+    if reported and not crediting.has_room_for(m, count):
         count = 1
     for line in range(0, SLOTS, 16):
         prefetch(m.impressions.logs[number].items, line)

@@ -15,6 +15,7 @@ from stream_rec.outcomes import logs
 from stream_rec.outcomes.arms import FOLLOW_UP, add_arm, find_arm, tally, tally_lists
 from stream_rec.outcomes.keyed import participant_key, remove
 from stream_rec.outcomes.request_ids import is_intact, label_of
+from stream_rec.store.capacity import fits_after
 from stream_rec.store.clock import DAY, NEVER, is_ahead_of_machine
 from stream_rec.store.component import NONE
 from stream_rec.store.ids import Text, hash_of
@@ -25,6 +26,8 @@ CLICK_WINDOW, PURCHASE_WINDOW = 30 * 60_000, DAY
 """How long after an impression an event with no request id is credited to it."""
 IMPRESSIONS_SEARCHED, EVENTS_SEARCHED = 1024, 128
 """Of one user's, so that a robot costs no more."""
+_BYTES_A_NEW_USER = 2048
+"""More than a first impression adds to all the tables."""
 _MOST_REVENUE, _MOST_COUNT = 1e12, 2**26
 """Of one purchase, and of one user's impressions, whose square must be exact as a float."""
 
@@ -165,6 +168,15 @@ def _lists_begun(places: Array, first: int, count: int) -> int:
     for row in range(first, first + count):
         lists += places[row] == 1
     return lists
+
+
+@inline
+def has_room_for(m: Model, impressions: int) -> Any:
+    """Tells whether one user's impressions can all be counted with no maintenance between them."""
+    log = m.impression_log
+    added = impressions * log.entries.itemsize + _BYTES_A_NEW_USER
+    in_log = min(log.limits.size, log.state.count + impressions) <= len(log.entries)
+    return in_log and fits_after(m.capacity, added, 1, False)
 
 
 @routine

@@ -171,7 +171,13 @@ def _capacity(m: Model, array: Growing) -> int:
 @inline
 def fits(capacity: Capacity, events: int, changing: bool) -> Any:
     """Tells whether so many more events will find room and no limit reached, whatever they hold."""
-    room, user_bytes, item_bytes = True, 0, 0
+    return fits_after(capacity, 0, events, changing)
+
+
+@inline
+def fits_after(capacity: Capacity, user_bytes: int, events: int, changing: bool) -> Any:
+    """Tells the same of a model whose users have first taken so many more bytes."""
+    room, item_bytes = True, 0
     for gauge in capacity.gauges:
         step = gauge.per_change if changing else gauge.per_click
         before_last = read_counter(gauge.address) + (events - 1) * step
