@@ -61,7 +61,7 @@ def make_room(m: Model, token: Record) -> None:
 
 
 @routine
-def add(m: Model, token: Record, kind: int, item: int) -> None:
+def add(m: Model, token: Record, kind: Any, item: int) -> None:
     at = token.lengths[kind]
     if at < token.room:
         token.lengths[kind] += 1
@@ -72,7 +72,7 @@ def add(m: Model, token: Record, kind: int, item: int) -> None:
 
 
 @routine
-def remove(m: Model, token: Record, kind: int, item: int) -> None:
+def remove(m: Model, token: Record, kind: Any, item: int) -> None:
     items = items_of(m.token_postings, token, kind)
     at = _position(items, item)
     if at != NONE:

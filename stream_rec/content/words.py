@@ -43,7 +43,7 @@ def words_of(text: str) -> list[str]:
     text = unicodedata.normalize("NFKC", text).casefold().translate(_FOLDING)
     if text.isascii():
         return text.split()
-    words = []
+    words: list[str] = []
     for syllables, letters, word in _RUNS.findall(text):
         words += _ngrams(syllables, 2) if syllables else _ngrams(letters, 3) if letters else [word]
     return words + _HAN_CHARACTERS.findall(text)  # one of these is often a word
