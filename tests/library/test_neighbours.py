@@ -76,6 +76,6 @@ def test_neighbours_find_an_item_that_lay_further_off_than_covisits_reach():
 
 def test_neighbours_are_switched_off_where_they_tell_nothing_and_on_again_when_they_do():
     model, draw = Recommender(), np.random.default_rng(0)
-    model.learn(draw.integers(0, 5000, 70_000), draw.integers(0, 300, 70_000))
+    model.learn(draw.integers(0, 8000, 100_000), draw.integers(0, 300, 100_000))
     assert not model._model.neighbour_use.state["on"]
     assert routes(model)._model.neighbour_use.state["on"]
