@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks.timing import alternate, print_table, seconds
 from stream_rec import Recommender
 from stream_rec.events import EventBatch, Kind
-from stream_rec.simulated_reactions import Reactions
 from stream_rec.simulator import Shop
+from stream_rec.simulator.reactions import Reactions
 from tests.support.closed_loop import Size, at_random, by_model, run
 
 CLICKS, LENGTH, BATCH = 40_000, 20, 16_384

@@ -8,8 +8,8 @@ import numpy as np
 from stream_rec.engine.queries import Queries
 from stream_rec.events import EventBatch, EventType, Kind
 from stream_rec.placements import Placements
-from stream_rec.simulated_reactions import Reactions
-from stream_rec.simulated_sales import SellingShop
+from stream_rec.simulator.reactions import Reactions
+from stream_rec.simulator.sales import SellingShop
 
 HOME = "home"
 PLACEMENTS = {

@@ -4,8 +4,8 @@ import msgspec
 import numpy as np
 
 from stream_rec.events import EventBatch, EventType, Kind, Listing
-from stream_rec.simulated_sales import BRANDS, REGIONS, SellingShop
 from stream_rec.simulator import Shop
+from stream_rec.simulator.sales import BRANDS, REGIONS, SellingShop
 
 
 def test_the_views_are_the_plain_shops_clicks():

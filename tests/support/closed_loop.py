@@ -10,8 +10,8 @@ import numpy as np
 from stream_rec import Recommender
 from stream_rec.events import Kind
 from stream_rec.ranking.exploration import places_to_explore
-from stream_rec.simulated_reactions import Reactions
 from stream_rec.simulator import START_MS, Shop
+from stream_rec.simulator.reactions import Reactions
 
 DAY, K, STEP, STEPS_A_FEED = 86_400_000, 10, 10, 20
 """Each step has so many clicks of browsing, and then shows their users a list of K."""

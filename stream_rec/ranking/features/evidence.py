@@ -42,7 +42,7 @@ def repeat_rate(m: Model, s: Scratch, candidate: Record) -> Any:
     """Gives 0 for an item that is new to the user. For a repeat, it grows with the other clickers' clicks on it."""
     if not candidate.own_clicks:
         return f32(0)
-    others = max(0, np.int64(m.clickers.heads[candidate.row].added) - 1)
+    others: Any = max(0, np.int64(m.clickers.heads[candidate.row].added) - 1)
     return f32(2) + _REPEAT_SCALE * math.log(
         (candidate.clicks[SLOWEST] + _PRIOR_CLICKS) / (f32(others) + _PRIOR_CLICKS)
     )

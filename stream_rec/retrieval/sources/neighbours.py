@@ -99,7 +99,7 @@ def _choose_windows(m: Model, own: Neighbourhood, history: Array) -> int:
         prefetch(m.clickers.rings, history[len(history) - 1 - back].item)
     for back in range(min(ANCHORS, len(history))):
         item = history[len(history) - 1 - back].item
-        held = min(CLICKERS, np.int64(m.clickers.heads[item].added))
+        held: Any = min(CLICKERS, np.int64(m.clickers.heads[item].added))
         read = min(held, max(LEAST_AN_ANCHOR, _READS // (back + 2)), MOST_WINDOWS - count)
         for at in range(read):
             window = own.windows[count]
@@ -193,7 +193,7 @@ def _best(s: Scratch, limit: int) -> int:
 @inline
 def _add_second_hop(m: Model, s: Scratch) -> None:
     """Passes the best items' evidence on to their own co-visits."""
-    for at in range(_best(s, np.int64(HOPS))):
+    for at in range(_best(s, np.int64(HOPS))):  # type: ignore[arg-type]
         row = m.covisits.rows[s.top.items[at]]
         share = where(lane_numbers(_falls(0)) == TWO_HOPS, s.top.scores[at] / (total(load(row.near)) + f32(2)), 0)
         for slot in range(COVISIT_SLOTS):
@@ -215,7 +215,7 @@ def _propose(m: Model, s: Scratch, history: Array, limit: int) -> None:
     state = s.neighbours.state
     state.windows = 0
     if m.config.values.rerank and (m.neighbour_use.state.on or state.wanted):
-        _enter_neighbours(m, s, history, np.int64(limit))
+        _enter_neighbours(m, s, history, np.int64(limit))  # type: ignore[arg-type]
 
 
 @inline

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from stream_rec.events import EventBatch, EventType, Kind, Listing
 from stream_rec.events.batch import TYPE_WEIGHTS
 from stream_rec.kernels.jit import kernel
-from stream_rec.simulator import (
+from stream_rec.simulator.shop import (
     COLOURS,
     Shop,
     _colour_of,

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from stream_rec import simulator
 from stream_rec.events import EventBatch, Kind
 from stream_rec.kernels.jit import kernel
-from stream_rec.simulator import Shop, _colour_of, _favourite, _item_in, _neighbour, _Plan, _shelf_of, _trait
+from stream_rec.simulator.shop import Shop, _colour_of, _favourite, _item_in, _neighbour, _Plan, _shelf_of, _trait
 
 POSITION_BIAS = 0.7
 """Place p gets p^-this of the first place's attention."""
