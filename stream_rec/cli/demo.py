@@ -22,7 +22,7 @@ def command(file: str | None, seconds: float | None, settings: "Settings") -> No
 
     The clicks are a simulated shop's, or FILE's. Nothing is kept afterwards.
     """
-    click.echo("Starting. A first run compiles for about half a minute; later ones take seconds.")
+    click.echo("Starting. A first run compiles for about a minute; later ones take seconds.")
     from tempfile import TemporaryDirectory
 
     from stream_rec.cli.signals import run_until_signalled

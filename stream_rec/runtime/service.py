@@ -73,7 +73,7 @@ def load_kernels(dim: int) -> None:
         with cached_only():
             _learn_and_answer(dim)
     except NotCachedError:
-        logger.info("compiling for this machine, which takes about half a minute the first time")
+        logger.info("compiling for this machine, which takes about a minute the first time")
         # In its own session, since after Ctrl-C this process would start the work again. What it fails at is done here.
         for module in (["stream_rec.warmup", str(dim)], ["stream_rec_consumers.warmup"]):
             command = [sys.executable, "-P", "-m", *module]

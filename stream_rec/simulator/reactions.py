@@ -12,10 +12,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from stream_rec import simulator
 from stream_rec.events import EventBatch, Kind
 from stream_rec.kernels.jit import kernel
-from stream_rec.simulator.shop import Shop, _colour_of, _favourite, _item_in, _neighbour, _Plan, _shelf_of, _trait
+from stream_rec.simulator.shop import (
+    _LIKED_COLOUR,
+    _SHELF,
+    _USER,
+    COLOURS,
+    Shop,
+    _colour_of,
+    _favourite,
+    _item_in,
+    _neighbour,
+    _Plan,
+    _shelf_of,
+    _trait,
+)
 
 POSITION_BIAS = 0.7
 """Place p gets p^-this of the first place's attention."""
@@ -82,7 +94,7 @@ def _interest(plan: _Plan, user: int, browsed: int, item: int, now: int) -> floa
             interest += _ON_A_SHELF_NEARBY * (shelf == _neighbour(plan, browsed, chance))
     for chance in _FAVOURITES:
         interest += _ON_A_FAVOURITE_SHELF * (shelf == _favourite(plan, user, chance, now))
-    if _colour_of(plan, item) == int(_trait(plan, simulator._LIKED_COLOUR, user, 0) * len(simulator.COLOURS)):
+    if _colour_of(plan, item) == int(_trait(plan, _LIKED_COLOUR, user, 0) * len(COLOURS)):
         interest *= _IN_LIKED_COLOUR
     return -interest * math.log1p(-_trait(plan, _WHIM, user, item))  # a lasting whim for or against, of mean 1
 
@@ -97,7 +109,7 @@ def _chances(
         if not at or users[at] != users[at - 1]:
             browsed = -1
             for visit in visits:
-                browsed = visit[simulator._SHELF] if visit[simulator._USER] == users[at] else browsed
+                browsed = visit[_SHELF] if visit[_USER] == users[at] else browsed
         if item == _item_in(plan, item % plan.items, now):
             chances[at] = min(_MOST_CHANCE, _appeal(plan, item) * _interest(plan, users[at], browsed, item, now))
     return chances
