@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from stream_rec.events import MAX_ID_BYTES
 from stream_rec.events.attributes import EPOCH, MILLISECOND, Scalar, Time
 from stream_rec.events.columns import ids_from_list
 from stream_rec.events.epoch import whole_milliseconds
@@ -26,7 +27,7 @@ TYPES = {int: INTEGER, float: FLOAT, str: TEXT, bool: BOOLEAN, Time: TIME}
 EMPTY_LIST, LOWEST, HIGHEST = -(2**63), 1 - 2**63, 2**63 - 1
 """The key that marks a list with nothing in it, and the bounds of all other keys."""
 
-_NUMBER = re.compile(r"[+-]?(\d{1,40}|((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?))", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d{1,40}|((\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?))", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TIMES = range(Time.of(datetime.min).ms, Time.of(datetime.max).ms + 1)
@@ -108,8 +109,13 @@ def datetime_of(time: Time) -> datetime:
     return EPOCH + min(time.ms, _TIMES[-1]) * MILLISECOND
 
 
-@lru_cache(maxsize=4096)
 def text_key(text: str) -> int:
+    """Cuts a text that is longer than any stored one, so that the cache stays small. It still equals none."""
+    return _cached_key(text[: MAX_ID_BYTES + 1])
+
+
+@lru_cache(maxsize=4096)
+def _cached_key(text: str) -> int:
     packed, offsets = ids_from_list([text])
     return _hash(packed, int(offsets[1]))
 

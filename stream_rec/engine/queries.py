@@ -82,11 +82,9 @@ class Queries(ABC):
     def similar(self, item: Id, k: int = 20, *, user: Id | None = None, **filters: Unpack[Options]) -> Answer:
         """Lists items that go with this one. For an unknown item, what is trending."""
         ranker = self._ranker()
-        query = _query(ranker.settings, _checked_k(k), [item], filters)
-        exclude = _exclude(filters, EXCLUDE_SEEN)
-        query = query._replace(
-            exclude=EXCLUDE_SEEN if user is None else exclude, deny=[*query.deny, item], scoring=SIMILAR, item=item
-        )
+        query = _query(ranker.settings, _checked_k(k), [item], filters, EXCLUDE_SEEN)
+        exclude = EXCLUDE_SEEN if user is None else query.exclude
+        query = query._replace(exclude=exclude, deny=[*query.deny, item], scoring=SIMILAR, item=item)
         if filters.get("long_tail") is None and _knows_item(ranker, item):
             query = query._replace(long_tail=max(SIMILAR_LONG_TAIL, query.long_tail))
         return _ask(ranker, user, query)
@@ -97,9 +95,10 @@ class Queries(ABC):
         """Lists what is ordered with an item or a cart, whose order does not matter. Views fill in for few orders."""
         ranker, items = self._ranker(), [items] if isinstance(items, str | int | np.integer) else items
         cart = sorted(set(map(text_of, _checked_list("items", items))))
-        query = _query(ranker.settings, _checked_k(k), cart, options)._replace(item=cart[0] if len(cart) == 1 else None)
-        exclude = _exclude(options, EXCLUDE_NONE if ranker.settings.repeats else EXCLUDE_PURCHASED)
-        return _ask(ranker, user, query._replace(exclude=exclude, deny=[*query.deny, *cart], scoring=BOUGHT_TOGETHER))
+        exclude = EXCLUDE_NONE if ranker.settings.repeats else EXCLUDE_PURCHASED
+        query = _query(ranker.settings, _checked_k(k), cart, options, exclude)
+        item = cart[0] if len(cart) == 1 else None
+        return _ask(ranker, user, query._replace(item=item, deny=[*query.deny, *cart], scoring=BOUGHT_TOGETHER))
 
     def buy_again(self, user: Id, k: int = 20, **options: Unpack[Options]) -> Answer:
         """Lists the user's own purchases and nothing else, the most due first."""
@@ -299,9 +298,13 @@ def _exclude(options: Options, default: int) -> int:
     return _EXCLUDES[exclude]
 
 
-def _query(settings: ModelSettings, k: int, recent: Iterable[Id], filters: Options) -> Query:
+def _query(
+    settings: ModelSettings, k: int, recent: Iterable[Id], filters: Options, exclude: int | None = None
+) -> Query:
+    """`exclude` is the query's own default, which its fallback shares."""
     recent = _checked_list("recent", recent)
-    exclude = EXCLUDE_NONE if settings.repeats else EXCLUDE_SEEN
+    if exclude is None:
+        exclude = EXCLUDE_NONE if settings.repeats else EXCLUDE_SEEN
     if not filters:
         return Query(k, recent, True, (), None, (), exclude, settings.long_tail)
     if unknown := filters.keys() - OPTIONS.keys():

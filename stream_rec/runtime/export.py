@@ -12,7 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tqdm import tqdm
 
+from stream_rec.catalogue.fields import fields_of
 from stream_rec.catalogue.items import AVAILABLE
+from stream_rec.catalogue.values import BOOLEAN, FLOAT, INTEGER, TIME
 from stream_rec.engine.recommender import Recommender
 from stream_rec.errors import InputError
 from stream_rec.placements import Placements
@@ -22,8 +24,7 @@ from stream_rec.retrieval.vectors import item_vectors
 HOURS_AHEAD = 3.0
 """Lists are for about this long after the snapshot, when what was hot in its last minutes has passed."""
 ROWS_AT_ONCE = 65_536
-_TYPES = {"number": pa.float64(), "text": pa.string(), "boolean": pa.bool_(), "time": pa.timestamp("ms", "UTC")}
-_BUILT_IN = {"item_id": pa.string(), "categories": pa.list_(pa.string()), "first_seen": _TYPES["time"]}
+_TYPES = {INTEGER: pa.int64(), FLOAT: pa.float64(), BOOLEAN: pa.bool_(), TIME: pa.timestamp("ms", "UTC")}
 
 
 def export_lists(
@@ -48,10 +49,10 @@ def export_lists(
         own = placement[0].settings[placement[1]]
         for rules in (each.options() for each in (own, *own.variants.values())):
             places, names = max(places, rules.get("k", 0)), [*names, *rules.get("fields", ())]
-    types = _BUILT_IN | {
-        each.name: pa.list_(_TYPES[each.type]) if each.is_list else _TYPES[each.type] for each in model.attributes()
-    }
-    fields = {name: types[name] for name in names if name in types}
+    fields: dict[str, pa.DataType] = {}
+    for field in filter(None, map(fields_of(m).get, names)):
+        kind = _TYPES.get(field.type, pa.string())
+        fields[field.name] = pa.list_(kind) if field.is_list else kind
     layout = _Layout(model, titles, bool(options.get("explain")), fields)
     step = ROWS_AT_ONCE // places
     with _writing(path, layout.table([], []).schema) as writer, tqdm(total=len(rows), unit=" users") as progress:

@@ -15,7 +15,7 @@ SETTINGS = """
 [placements.mail]
 k = 3
 where = "price < $most"
-fields = ["price", "tags"]
+fields = ["price", "tags", "code"]
 """
 
 
@@ -25,7 +25,8 @@ def state(tmp_path_factory):
     with trainer(folder) as live:
         users = set(live.learn(3000))
         for number, (item, _) in enumerate(live.model.trending(1000)):
-            live.model.describe(item, f"Item {number}", attributes={"price": number, "tags": ["a", "b"]})
+            attributes = {"price": number, "tags": ["a", "b"], "code": 2**53 + 1}
+            live.model.describe(item, f"Item {number}", attributes=attributes)
         live.model.learn(["cookie", "eve"], [item] * 2)
         live.model.merge("cookie", "ada")
         live.model.forget("eve")
@@ -57,6 +58,7 @@ def test_a_placement_gives_the_rules_and_the_fields(state, tmp_path):
     rows = exported(state[0], tmp_path / "mail.parquet", *options)
     assert len(rows) == 3 * len(state[1]) and all(row["request_id"].startswith("mail.") for row in rows)
     assert all(row["fields"]["price"] < 100 and row["fields"]["tags"] == ["a", "b"] for row in rows)
+    assert {row["fields"]["code"] for row in rows} == {2**53 + 1}
 
 
 def test_vectors_are_those_of_the_library(state, tmp_path):

@@ -140,6 +140,13 @@ def test_an_expression_at_the_limits_is_answered(shop):
     assert passing(shop, "price IN $many", many=list(range(10_000))) == "mug pan tent"
 
 
+def test_a_huge_parameter_is_answered_or_refused_and_does_not_hang(shop):
+    text = "1" * 1_000_000 + "x"
+    assert passing(shop, "brand = $text", text=text) == ""
+    with pytest.raises(FilterError, match="price is a number"):
+        passing(shop, "price < $text", text=text)
+
+
 def test_an_unknown_category_gets_a_hint(shop):
     for options in ({"categories": ["garden", "kitchn"]}, {"where": "'kitchn' IN categories OR price > 100"}):
         answer = shop.trending(**options)

@@ -100,7 +100,7 @@ def test_a_placement_is_its_query_with_the_callers_user_params_and_deny(client, 
 @pytest.mark.parametrize(
     ("path", "status", "cause"),
     [
-        *((f"home?{name}=", 400, name) for name in ("where", "boost", "pin", "max_per", "exclude", "fields")),
+        *((f"home?{name}=", 400, name) for name in ("where", "boost", "pin", "max_per", "exclude", "fallback")),
         ("home?categories=club-1", 400, "sets `categories` itself"),
         ("home?params[most]=1 OR true", 400, "price is a number"),
         ("home?cursor=abc", 400, "garbled"),

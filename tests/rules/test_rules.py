@@ -149,6 +149,12 @@ def test_no_rule_or_fallback_brings_back_what_a_filter_hides(model):
         assert hidden not in names(model.recommend(0, 500, **rules, **filters))
 
 
+def test_a_fallback_excludes_what_its_query_does():
+    model = Recommender(repeats=True)
+    model.learn(["ann", "bob", "bob", "bob"], ["seen", "asked", "seen", "other"])
+    assert names(model.similar("asked", user="ann", fallback="trending")) == ["other"]
+
+
 def test_every_list_query_takes_rules(model):
     rules = {"pin": {"3-99": 2}, "max_per": {"brand": 1}, "k": 4}
     answers = [

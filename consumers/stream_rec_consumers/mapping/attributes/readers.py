@@ -31,7 +31,7 @@ NO_VALUES = frozenset(BLANKS)
 _NO_TEXTS = NO_VALUES - {"NA", "None"}
 """Those two may be a region and a choice."""
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})\.\d+")
-_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?")
+_EXPONENT = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?")
 _NAMES = {
     "code": r"zip|zip_?code|post(al)?_?code|plz|sku|ean\d*|gtin\d*|upc|isbn\d*|mpn|barcode|phone",
     "label": r"id|code|version|size|model|number|no",
