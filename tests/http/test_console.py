@@ -15,7 +15,7 @@ from tests.support.serving import MARKUP, serving
 
 PLACEMENTS = {
     "cheap": {"where": "price < $most", "params": {"most": 10}, "k": 5},
-    "home": {"variants": {"own": {"holdout": True}, "personal": {}}},
+    "home": {"control": "own", "variants": {"own": {"holdout": True, "share": 0.5}, "personal": {}}},
 }
 PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>'
 SMALLEST_TEXT_AND_CONTRAST = """() => {
@@ -155,6 +155,23 @@ def test_a_variant_can_be_previewed(page):
     field(page, "list").select_option("placement:home")
     field(page, "variant").select_option("own")
     expect(page.locator("#summary")).to_contain_text("the site shows a list of its own")
+
+
+def test_copied_settings_keep_what_splits_the_users(page):
+    field(page, "list").select_option("placement:home")
+    expect(page.locator("#settings")).to_contain_text('control = "own"')
+    field(page, "variant").select_option("own")
+    expect(page.locator("#settings")).to_have_text("[placements.home.variants.own] share = 0.5 holdout = true")
+
+
+def test_a_report_that_is_slower_than_the_refresh_is_still_shown(page):
+    held = []
+    page.route("**/v1/report", lambda route: held.append(route))
+    page.get_by_role("link", name="Experiments").click()
+    for _ in range(2):
+        page.wait_for_event("response", lambda response: response.url.endswith("status.json"))
+    held[0].continue_()
+    expect(page.locator("#report section").first).to_be_visible()
 
 
 def test_the_report_is_shown_with_its_plots(page, shop):

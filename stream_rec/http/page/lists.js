@@ -112,7 +112,7 @@ export async function refreshLists() {
   if (typing) return; // the form is ahead of the address
   const fields = current(), request = requestOf(fields, placements);
   fillForm(fields, request);
-  select("#settings").textContent = asSettings(fields, request.rules);
+  select("#settings").textContent = asSettings(fields, request.rules, placements);
   select("#curl").textContent = asCurl(request);
   showPerson(fields.user);
   await answer(fields, request);

@@ -6,7 +6,9 @@ import { button, dateTime, html, select } from "./dom.js";
 import { itemRow } from "./items.js";
 
 const EVENTS = 20;
-const VERBS = { view: "Viewed", cart: "In the cart", purchase: "Bought", dislike: "Disliked", return: "Returned" };
+const VERBS = {
+  view: "Viewed", cart: "Put in the cart", cart_removal: "Taken out of the cart", purchase: "Bought", dislike: "Disliked", return: "Returned",
+};
 
 const askUser = latestOnly(), askExamples = latestOnly(), unlock = select("#unlock");
 let token = "", shownUser = "";

@@ -1,6 +1,6 @@
 // What each placement and variant has earned.
 
-import { latestOnly } from "./api.js";
+import { ask } from "./api.js";
 import { dateTime, html, number, percent, select, whole } from "./dom.js";
 import { plot } from "./plot.js";
 
@@ -59,18 +59,20 @@ function card(placement, confidence) {
     html("h2", {}, `${placement.placement}: ${kind}`),
     html("p", { class: "verdict", "data-state": STATES[placement.verdict] ?? "waiting" }, placement.summary),
     html("p", { class: "faint" }, `From ${dateTime(placement.since)} to ${dateTime(placement.until)}.`, placement.experiment && intervals),
+    placement.closed && html("p", { class: "notice" }, "This experiment counts no more, as its memory was needed."),
     table(placement),
     ...plots(placement),
   );
 }
 
-const askReport = latestOnly();
-let shown = null, readAt = null;
+let shown = null, readAt = null, asking = false;
 
 export async function refreshReport() {
+  if (asking) return; // an answer may take longer than the pause between two refreshes
+  asking = true;
   let notice = "";
   try {
-    const report = await askReport("v1/report");
+    const report = await ask("v1/report");
     readAt = Date.now();
     if (JSON.stringify(report) !== shown) select("#report").replaceChildren(...report.placements.map((each) => card(each, report.confidence)));
     shown = JSON.stringify(report);
@@ -80,5 +82,6 @@ export async function refreshReport() {
     notice = `${error.message}${readAt ? ` The report below is of ${dateTime(readAt)}.` : ""}`;
     select("#report").classList.add("stale");
   }
+  asking = false;
   Object.assign(select("#report-summary"), { textContent: notice, hidden: !notice });
 }

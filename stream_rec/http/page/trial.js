@@ -11,7 +11,7 @@ export const QUERIES = {
   newest: ["Newest"],
 };
 export const PLACEMENT = "placement:", PARAMETER = "$";
-const NOT_RULES = ["variants", "experiment", "control", "share", "holdout"];
+const SPLIT_KEYS = ["experiment", "control", "share", "holdout"], NOT_RULES = ["variants", ...SPLIT_KEYS];
 
 const without = (object, keys) => Object.fromEntries(Object.entries(object).filter(([key]) => !keys.includes(key)));
 
@@ -64,9 +64,13 @@ function toml(value) {
   return `{ ${Object.entries(value).map(([key, each]) => `${toml(key)} = ${toml(each)}`).join(", ")} }`;
 }
 
-export function asSettings(fields, rules) {
-  const table = `placements.${placementName(fields) ?? "new"}${fields.variant ? `.variants.${fields.variant}` : ""}`;
-  return [`[${table}]`, ...Object.entries(rules).map(([key, value]) => `${key} = ${toml(value)}`)].join("\n");
+// It keeps the table's keys that split the users, since without them an experiment would start again.
+export function asSettings(fields, rules, placements) {
+  const name = placementName(fields), variant = placements[name]?.variants?.[fields.variant];
+  const table = `placements.${name ?? "new"}${variant ? `.variants.${fields.variant}` : ""}`;
+  const split = Object.entries(variant ?? placements[name] ?? {}).filter(([key, value]) => SPLIT_KEYS.includes(key) && value !== false);
+  const entries = variant?.holdout ? split : [...split, ...Object.entries(rules)];
+  return [`[${table}]`, ...entries.map(([key, value]) => `${key} = ${toml(value)}`)].join("\n");
 }
 
 export function asCurl({ path, body }) {
