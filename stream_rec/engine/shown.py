@@ -8,6 +8,7 @@ from stream_rec.kernels.jit import inline, routine
 from stream_rec.kernels.simd import prefetch
 from stream_rec.kernels.simd_math import f32
 from stream_rec.outcomes import crediting
+from stream_rec.ranking.click_training import CREDIT_SECONDS
 from stream_rec.signals import click_rates
 from stream_rec.signals.crowds import shapes_others
 from stream_rec.store import clock, ids
@@ -38,13 +39,14 @@ def _learn_impression(m: Model, log: Record, item: int, place: int, trust: Any, 
     if slot < SLOTS and list_and_place(log.stamps[slot])[0] == log.lists:  # twice in one list
         return
     attention = m.click_rates.state.attention[place - 1]
+    credited = clicked and slot < SLOTS and log.ignored[slot] == 0 and now - log.seconds[slot] <= CREDIT_SECONDS
     slot, ignored = impressions.remember(log, slot, item, place, now, attention)
     # What one user keeps ignoring says less and less about the item.
     log.weights[slot] = int(f32(255) * trust / (f32(1) + ignored)) if log.unclicked <= TRUSTED_AFTER_A_CLICK else 0
     if log.weights[slot]:
         weight = f32(log.weights[slot]) * f32(1 / 255)
         click_rates.count_exposure(m, item, weight * attention, now)
-        if clicked:
+        if clicked and not credited:  # once, however many lists arrive after it
             click_rates.count_click(m, item, weight, now)
     if clicked:
         impressions.note_click(log, slot)
@@ -93,7 +95,7 @@ def apply_shown(m: Model, s: Scratch, texts: Any, columns: Any, first: int, stop
     if dated and time > user.latest_time:
         note_time(m, user, time, clock.bound_by_broker(received[first]))
     # A page may report its list only after the click on it.
-    late = dated and time < user.last_time and user.length > 0
+    late = dated and 0 < user.last_time - time <= 1000 * CREDIT_SECONDS and user.length > 0
     clicked = history_of(m.histories, user)[user.length - 1].item if late else NONE
     log, trust, now = m.impressions.logs[number], _trust_in(user), click_rates.seconds_now(m)
     for at in range(count):

@@ -141,6 +141,17 @@ def test_a_list_that_arrives_after_the_click_on_it_is_credited():
     assert [counts(model, item)["clicks"][-1] > 0.5 for item in CLUB[1:4]] == [False, True, False]
 
 
+@pytest.mark.parametrize(("on_time", "late", "seconds", "clicks"), [(0, 3, 5, 1), (1, 2, 5, 1), (0, 1, 7200, 0)])
+def test_late_lists_credit_a_click_once_and_only_within_the_hour(on_time, late, seconds, clicks):
+    model = shop()
+    for _ in range(on_time):
+        model.shown("ann", CLUB[1:4], START)
+    model.learn(["ann"], [CLUB[2]], [START + 1000 * seconds])
+    for _ in range(late):
+        model.shown("ann", CLUB[1:4], START + 1000)
+    assert counts(model, CLUB[2])["clicks"][-1] == pytest.approx(clicks, abs=0.2)
+
+
 @pytest.mark.parametrize("bots", ["one that has clicked", "fresh ids"])
 def test_a_flood_of_impressions_does_not_sink_an_item_for_everyone(bots):
     model = fed(site(3000, 1))
