@@ -106,7 +106,7 @@ def test_the_attention_that_places_get_is_learnt_from_the_stream(power):
 def test_of_items_with_as_many_clicks_the_one_that_needed_fewer_impressions_comes_first():
     draw, events = np.random.default_rng(0), []
     shares = np.repeat([4.0, 1.0], 20) / 100
-    for number in range(5000):
+    for number in range(15_000):
         user, time = f"user-{number}", START + 60_000 * number
         items = draw.choice(40, 4, replace=False, p=shares)
         events += [Event(Kind.CLICK, user, "door", time), *shown_rows(user, [f"item-{item}" for item in items], time)]

@@ -199,8 +199,8 @@ def test_a_migration_that_finds_the_disk_full_leaves_the_original(released, monk
 
 def test_stored_titles_and_categories_become_tokens(released):
     state, expected = released("softmax")
-    item, title = next((item, title) for item, title in expected["titles"].items() if title)
+    title = expected["titles"]["mug"]  # the kettle has a title too, but is unavailable
     with trainer(state, expected["settings"]) as live:
         live.model.describe("newcomer", title)
         alike = live.model.titles([each.item for each in live.model.similar("newcomer", 1)])
-    assert alike == [title], item
+    assert alike == [title]

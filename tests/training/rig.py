@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_rec import Recommender
-from stream_rec.embeddings import step
+from stream_rec.embeddings import encoder, step
 from stream_rec.embeddings.batch import CONTEXT
 from stream_rec.kernels.jit import lean_kernel
 from stream_rec.signals.trend import trends_of
@@ -40,6 +40,8 @@ class Weights:
     accumulators: np.ndarray
     context_accumulators: np.ndarray
     trends: np.ndarray
+    fixed_lengths: np.ndarray
+    """The length at which each item's vector is kept, or 0 where it is free."""
 
     def phi(self, click):
         return click.context_weights @ (self.contexts + self.vectors)[click.context]
@@ -76,6 +78,9 @@ class Rig:
         self.items["bias"] = self.random.normal(0, 0.3, self.size)
         self.items["accumulator"], self.items["context_accumulator"] = self.random.uniform(0, 50, (2, self.size))
         m.sampler.refresh(m)
+        ids, clicks = np.unique(self.stream, return_counts=True)
+        self.fixed_lengths = np.zeros(self.size)
+        self.fixed_lengths[self.rows(ids)] = (clicks < encoder._FEW_CLICKS) * m.embeddings.state["radius"]
         self.before = self.weights()
         self.clicks = [
             self.any_click(length=1 + 5 * index % CONTEXT) for index in range(2, 2 + len(m.training.examples))
@@ -91,7 +96,8 @@ class Rig:
     def weights(self):
         fields = (self.items[name] for name in ("bias", "accumulator", "context_accumulator"))
         arrays = self.items["vector"], self.m.embeddings.contexts["context"][: self.size], *fields
-        return Weights(*(array.astype(float) for array in arrays), trends_of(self.m, np.arange(self.size)))
+        trends = trends_of(self.m, np.arange(self.size))
+        return Weights(*(array.astype(float) for array in arrays), trends, self.fixed_lengths)
 
     def steps(self, count):
         """Each from the same weights and the same clicks, with new draws."""

@@ -41,13 +41,21 @@ def test_the_gradient_is_the_formulas_with_q_from_the_reference(options):
             assert step.loss == pytest.approx(loss / click.weight, rel=tolerance)
 
 
-def adagrad(vectors, accumulators, row, gradient, squared, kept=FORGETFUL_DECAY):
+def adagrad(vectors, accumulators, row, gradient, squared, kept=FORGETFUL_DECAY, rate=constants.RATE):
     accumulators[row] = kept * accumulators[row] + squared
-    vectors[row] -= constants.RATE * gradient / np.sqrt(accumulators[row] + constants.LEAST_ACCUMULATOR)
+    vectors[row] -= rate * gradient / np.sqrt(accumulators[row] + constants.LEAST_ACCUMULATOR)
+
+
+def move_vector(weights, row, gradient, squared, kept=FORGETFUL_DECAY):
+    length = weights.fixed_lengths[row]
+    rate = constants.RATE_AT_RADIUS if length else constants.RATE
+    adagrad(weights.vectors, weights.accumulators, row, gradient, squared, kept, rate)
+    if length:
+        weights.vectors[row] *= length / np.linalg.norm(weights.vectors[row])
 
 
 def move_item(weights, row, gradient, squared, by_bias, kept=FORGETFUL_DECAY):
-    adagrad(weights.vectors, weights.accumulators, row, gradient, squared, kept)
+    move_vector(weights, row, gradient, squared, kept)
     weights.biases[row] -= constants.BIAS_RATE * np.clip(by_bias, -4, 4)
 
 
@@ -55,8 +63,9 @@ def move_click(weights, click, by_vector, by_bias, by_phi):
     move_item(weights, click.item, by_vector, by_vector @ by_vector, by_bias)
     for row, share in zip(click.context[: constants.TRAINED_CONTEXT], click.context_weights, strict=False):
         gradient = share * by_phi
-        adagrad(weights.contexts, weights.context_accumulators, row, gradient, gradient @ gradient)
-        adagrad(weights.vectors, weights.accumulators, row, gradient, gradient @ gradient)
+        if not weights.fixed_lengths[row]:
+            adagrad(weights.contexts, weights.context_accumulators, row, gradient, gradient @ gradient)
+        move_vector(weights, row, gradient, gradient @ gradient)
 
 
 def assert_same_weights(found, expected):
