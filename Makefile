@@ -14,7 +14,7 @@ demo: .venv/has-product
 # Many tests wait for a broker, so three at a time suit even two cores. They would each compile, if this did not.
 test: .venv/has-test
 	$(BIN)/python -m stream_rec.warmup & $(BIN)/python -m stream_rec_consumers.warmup; wait
-	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/has-test
 	$(BIN)/ruff check .

@@ -1,5 +1,8 @@
 """The one broker that all tests share. Each test makes topics of its own on it."""
 
+import os
+import tempfile
+
 import pytest
 
 from tests.support.broker import EmbeddedBroker
@@ -26,3 +29,14 @@ def local_broker(broker):
     if not isinstance(broker, KraftBroker):
         pytest.skip("needs Apache Kafka as a local process: install Java 17 and Maven, and set TEST_BROKER=maven")
     return broker
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_temporary_folder(tmp_path_factory):
+    """Files run side by side, and a test that moves its clock on would clear another's downloads as abandoned."""
+    tmp_path_factory.getbasetemp()
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        os.chmod(folder, 0o755)  # one test runs as another user
+        patch.setenv("TMPDIR", folder)
+        patch.setattr(tempfile, "tempdir", folder)
+        yield

@@ -40,6 +40,7 @@ from stream_rec.ranking.ranker import Ranker
 from stream_rec.retrieval.moves import NO_MOVES
 from stream_rec.retrieval.vectors import index_inputs
 from stream_rec.settings.model import ModelSettings
+from stream_rec.signals import settling
 from stream_rec.store import effort, persistence
 from stream_rec.store.scratch import Scratch
 from stream_rec.users import identity
@@ -58,8 +59,6 @@ WORTH_SHARING = 512
 """Fewer clicks are learnt sooner than other threads wake."""
 SCANS_AN_INDEX = 1000
 """Building an index costs about as much as this many exact searches."""
-LEAST_SKIPPED_TICKS, MOST_SKIPPED = 2048, 0.25
-"""Bounds on the clicks that `_skip_ahead` lets pass: a number, and a share of all so far."""
 
 _ALONE = nullcontext()
 _NO_ID = ids_of([""])
@@ -269,19 +268,9 @@ class Recommender(Queries):
                 identity.apply_tombstones(self._model, tombstones)
 
     def _skip_ahead(self, hours: float) -> None:
-        """Lets so much time, with its usual number of other clicks, pass in a model that will learn nothing more.
-
-        Short-lived trends fade, and every user's visit is over.
-        """
+        """Makes the model rank for so many hours ahead. It is not fit to go on learning after."""
         with self._lock:
-            m, span = self._model, int(hours * 3_600_000)
-            clock, users = m.clock.state, m.users.rows[: len(m.users)]
-            # Those who last clicked before the span tell how many events there had been by then.
-            before = users["arrival"][(users["last_time"] < clock["now"] - span) & (users["length"] > 0)]
-            events = int(clock["events"]) - int(np.quantile(before, 0.99) if len(before) else 0)
-            share = min(MOST_SKIPPED, events / max(1, int(clock["events"])))
-            m.trend.state["ticks"] += max(LEAST_SKIPPED_TICKS, share * m.trend.state["ticks"])
-            clock["now"] += span
+            settling.skip_ahead(self._model, hours)
             if self._live.index is not None and not self._live.index.exact:  # it holds the trends as they were
                 self._live.scans, self._builds_index, self._index_expires = SCANS_AN_INDEX, True, 0
 

@@ -20,6 +20,7 @@ from stream_rec.errors import InputError
 from stream_rec.placements import Placements
 from stream_rec.ranking.answer import Answer
 from stream_rec.retrieval.vectors import item_vectors
+from stream_rec.signals.settling import rushed_rows
 
 HOURS_AHEAD = 3.0
 """Lists are for about this long after the snapshot, when what was hot in its last minutes has passed."""
@@ -35,8 +36,14 @@ def export_lists(
     placement: tuple[Placements, str] | None = None,
 ) -> int:
     """Writes a row for each user and place, and counts the users. The model is not fit to go on learning after."""
+    m, all_rules = model._model, [options]
+    if placement is not None and (own := placement[0].settings.get(placement[1])):
+        all_rules += [each.options() for each in (own, *own.variants.values())]
+    places = max(20, *(rules.get("k", 0) for rules in all_rules))
+    names, pinned = ([name for rules in all_rules for name in rules.get(key, ())] for key in ("fields", "pin"))
+    if rushed := [item for item in map(m.items.id_of, rushed_rows(m).tolist()) if item not in pinned]:
+        options = {**options, "deny": [*options.get("deny", ()), *rushed]}
     model._skip_ahead(HOURS_AHEAD)
-    m, places, names = model._model, options.get("k", 20), list(options.get("fields", ()))
     rows = np.flatnonzero(m.users.rows["length"][: len(m.users)])
 
     def ask(users: list[str]) -> list[Answer]:
@@ -45,10 +52,6 @@ def export_lists(
         return [placement[0].answer(model, placement[1], user=user, **options) for user in users]
 
     ask([""])  # a fault in the options shows before any file is made
-    if placement is not None:
-        own = placement[0].settings[placement[1]]
-        for rules in (each.options() for each in (own, *own.variants.values())):
-            places, names = max(places, rules.get("k", 0)), [*names, *rules.get("fields", ())]
     fields: dict[str, pa.DataType] = {}
     for field in filter(None, map(fields_of(m).get, names)):
         kind = _TYPES.get(field.type, pa.string())

@@ -57,7 +57,10 @@ def run(*arguments):
 def test_a_query_gives_what_the_library_gives(state, line, ask):
     command, *options = line.split()
     expected = ask(Snapshot.open(state, follow=None))
-    assert expected and json.loads(run(command, state, *options, "--json").stdout) == {
+    printed = json.loads(run(command, state, *options, "--json").stdout)
+    assert expected and printed.pop("request_id").startswith("direct.")
+    assert printed == {
+        "cursor": expected.cursor,
         "items": [{"item": item, "score": score} for item, score in expected],
         "personal": expected.personal,
         "snapshot": expected.snapshot,

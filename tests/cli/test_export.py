@@ -79,20 +79,16 @@ def test_a_failed_export_leaves_the_earlier_file_and_nothing_else(state, tmp_pat
         assert list(tmp_path.iterdir()) == [out] and out.read_text() == "earlier"
 
 
-def test_lists_hardly_depend_on_the_minute_at_which_the_snapshot_was_taken(tmp_path):
-    shop, live_lists, exports = Shop(0, users=2000, items=1000), [], []
-    with trainer(tmp_path / "state") as live:
-        live.model.apply(clicks := shop.clicks(40_000))
-        for more in (0, 100):
-            live.model.apply(last := shop.clicks(more))
-            live.step(0)
-            rows = exported(tmp_path / "state", tmp_path / "out.parquet", "-k", 10)
-            exports.append({(row["user"], row["item"]) for row in rows})
-            users = sorted(set(clicks.users.to_pylist()))
-            answers = live.model.recommend_many(users, 10)
-            live_lists.append(
-                {(user, each.item) for user, answer in zip(users, answers, strict=True) for each in answer}
-            )
-    idle = set(users) - set(last.users.to_pylist())
-    changed = [sum(user in idle for user, _ in one - other) / (10 * len(idle)) for one, other in (exports, live_lists)]
-    assert changed[0] < changed[1] / 2, changed
+def test_a_rush_on_one_item_in_the_last_minutes_fills_live_lists_and_not_the_export(tmp_path):
+    shop = Shop(0, users=2000, items=1000)
+    with trainer(tmp_path / "state", {"model.effort": "fast"}) as live:
+        live.model.apply(clicks := shop.clicks(60_000))
+        users = sorted(set(clicks.users.to_pylist()))
+        rushed = live.model.trending(300)[-1].item
+        for user in users[:60]:
+            live.model.apply(ordinary := shop.clicks(2))
+            live.model.learn([user], [rushed], ordinary.times[-1:].astype("datetime64[ms]"))
+        live.step(0)
+        at_once = sum(rushed in dict(answer) for answer in live.model.recommend_many(users, 10))
+    mailed = sum(row["item"] == rushed for row in exported(tmp_path / "state", tmp_path / "out.parquet", "-k", 10))
+    assert at_once > len(users) / 10 and mailed < at_once / 4

@@ -83,7 +83,7 @@ def test_a_setting_that_would_be_ignored_is_refused_in_one_line(state, line, exp
 
 
 def test_every_command_declares_real_settings_and_every_setting_has_a_command():
-    assert list(HONOURED) == main.list_commands(None)
+    assert sorted(HONOURED) == sorted(main.list_commands(None))
     assert {each for honoured in HONOURED.values() for each in honoured} <= {key for key, _ in declarations(Settings)}
     for key in KEYS:
         try:

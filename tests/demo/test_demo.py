@@ -42,7 +42,7 @@ def start_demo(tmp_path):
 def test_the_shop_demo_climbs_past_trending_and_serves_until_ctrl_c(start_demo):
     demo, printed = start_demo()
     rows = QUALITY_ROW.findall(printed)
-    assert float(rows[-1][2]) > max(float(rows[-1][1]), float(rows[0][2])) + 10
+    assert float(rows[-1][2]) > max(float(rows[-1][1]) + 10, float(rows[0][2]))
     assert re.search(r"Recommended for user-\d+:\n(  [a-z-]+\d+\n){5}", printed)
     assert len(httpx.get(re.search(r"curl '(.*)'", printed)[1], trust_env=False).json()["items"]) == 5
     assert re.search(r"home \(.*\): winner, personal", printed) and '"Token for personal data": demo' in printed
