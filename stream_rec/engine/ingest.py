@@ -10,6 +10,7 @@ from stream_rec.engine import acting, maintenance
 from stream_rec.engine.components import COMPONENTS, LOOKUPS
 from stream_rec.engine.shown import apply_shown
 from stream_rec.events import Kind
+from stream_rec.filters.sketches import note_seen
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.dispatch import each_of
 from stream_rec.kernels.jit import inline, lean_kernel, routine
@@ -180,6 +181,9 @@ def _learn_event(m: Model, s: Scratch, user_id: Text, item_id: Text, at: int, in
         note_time(m, user, time, broker_time)
     pause = histories.pause_code(time - user.last_time) if user.length else histories.FIRST_CLICK
     event = Event(owner, item, found.user_hashes[at], types[index], orders[index], revenue[index], weight, time, index)
+    happened = min(time, broker_time)  # the broker's bound is the same in every replay, unlike this machine's
+    if happened < m.listings.rows[item].first_seen:
+        note_seen(m, item, stream.now if clock.is_ahead_of_machine(m, happened) else happened)
     _on_event(m, s, event)
     request = id_at(requests, index)
     if crediting.wants_event(m, time, request) and event.type < CART_REMOVAL:

@@ -26,7 +26,7 @@ from stream_rec.engine import maintenance
 from stream_rec.engine.ingest import DESCRIBE, item_row
 from stream_rec.engine.maintenance import Maintenance
 from stream_rec.errors import InputError
-from stream_rec.events import MAX_ID_BYTES, EventBatch, Listing
+from stream_rec.events import MAX_ID_BYTES, NO_TIME, EventBatch, Kind, Listing
 from stream_rec.events.attributes import attributes_of
 from stream_rec.events.columns import Id, Ids, ids_of, text_of
 from stream_rec.filters import sketches
@@ -209,6 +209,7 @@ class CatalogueEvents:
 
     def __init__(self, kinds: Array, items: Ids, times: Array, listings: Sequence[Listing]) -> None:
         packed = PackedListings.of(kinds, listings)
+        times = np.where(kinds == Kind.REMOVE, NO_TIME, times)  # a removal's time says nothing of when its item came
         self._columns, self._listings, self._numbers = (items, times, packed), [_REMOVAL, *listings], packed.numbers
 
     def apply(self, m: Model, lock: FairLock, upkeep: Maintenance, start: int, stop: int) -> None:

@@ -22,10 +22,9 @@ from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, lean_kernel, routine, view
 from stream_rec.kernels.random import scramble, u64
 from stream_rec.settings.model import ModelSettings
-from stream_rec.store.clock import NEVER, is_ahead_of_machine
+from stream_rec.store.clock import NEVER
 from stream_rec.store.component import ITEMS, Component, allocate, transient
 from stream_rec.store.model import Model
-from stream_rec.store.scratch import Scratch
 
 WORD_BITS, BLOCK_WORDS = 32, 64
 BLOCK = WORD_BITS * BLOCK_WORDS
@@ -66,12 +65,6 @@ class Sketches(Component):
     def on_new_item(m: Model, row: int) -> None:
         if m.sketches.state.words:
             _add_item(m, row)
-
-    @staticmethod
-    @inline
-    def on_event(m: Model, s: Scratch, event: Any) -> None:
-        if event.time < m.listings.rows[event.item].first_seen:
-            note_seen(m, event.item, m.clock.state.now if is_ahead_of_machine(m, event.time) else event.time)
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:

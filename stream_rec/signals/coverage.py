@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from stream_rec.catalogue.items import AVAILABLE
 from stream_rec.kernels.bundle import Array, Record
 from stream_rec.kernels.jit import inline, routine
 from stream_rec.settings.model import ModelSettings
 from stream_rec.signals import Click
 from stream_rec.signals.recent import SHORT_WINDOW, clicked_before
+from stream_rec.store.clock import NEVER
 from stream_rec.store.component import ITEMS, NONE, Column, Component, scalars, transient
 from stream_rec.store.model import Model
 from stream_rec.store.scratch import Scratch
@@ -25,14 +27,27 @@ _JUDGE_EVERY = 512
 
 class Coverage(Component):
     name = "coverage"
-    state: Record = scalars(covered="?", listed=Column("i8", initial=-1))
-    """`listed` counts the listed items. It is -1 in a stored model that lacks it."""
+    state: Record = scalars(covered="?", listed=Column("i8", initial=-1), unknown_until="i8")
+    """`listed` counts the listed items. It is -1 in a stored model that lacks it. `unknown_until` is a click count."""
     setting: Record = transient({"hide": "?", "show": "?"}, None)
 
     def prepare(self, m: Model, settings: ModelSettings) -> None:
         self.setting["hide"], self.setting["show"] = settings.unlisted == "hide", settings.unlisted == "show"
         if self.state["listed"] < 0:
             self._count(m)
+
+    def before_eviction(self, m: Model, table: str, keep: Array) -> None:
+        """Stops hiding for as long as an eviction leaves the coverage unknown."""
+        if table != ITEMS:
+            return
+        leaving = m.items.rows[np.flatnonzero(~keep)]
+        if leaving["listed"][leaving["status"] == AVAILABLE].any():  # a click would bring it back as unlisted
+            until = NEVER
+        elif leaving["in_short_window"][leaving["listed"] == 0].any():  # their recent clicks pass to other items
+            until = int(m.recent.state["count"]) + SHORT_WINDOW
+        else:
+            return
+        self.state["covered"], self.state["unknown_until"] = False, max(until, int(self.state["unknown_until"]))
 
     def after_eviction(self, m: Model, table: str, new_rows: Array) -> None:
         if table == ITEMS:
@@ -57,6 +72,8 @@ class Coverage(Component):
 @routine
 def _judge(m: Model) -> None:
     state, clicks = m.coverage.state, min(SHORT_WINDOW, m.recent.state.count)
+    if m.recent.state.count < state.unknown_until:
+        return
     if m.coverage.state.listed == m.items.state.count:
         state.covered = True
         return

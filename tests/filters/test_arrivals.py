@@ -99,6 +99,19 @@ def test_new_items_are_shown_while_the_catalogue_has_fallen_behind():
     assert "POSTAGE-FEE" not in recommended(model)
 
 
+def test_a_listed_item_that_was_evicted_is_shown_when_it_is_clicked_again():
+    model, items = Recommender(max_items=100, effort="fast"), [str(number) for number in range(101)]
+    for item in items:
+        model.describe(item)
+    model.forget("nobody")  # any eviction that is due happens now
+    kept = names(model.trending(200))
+    lost = min(set(items) - set(kept))
+    model.learn(range(1100), [kept[number % 50] for number in range(1100)])
+    model.learn(["ann"], [lost])
+    for each in (model, restarted(model)):
+        assert lost in names(each.trending(200))
+
+
 @pytest.mark.parametrize(("unlisted", "listed", "shown"), [("hide", 0, 51), ("hide", 5, 5), ("show", 50, 51)])
 def test_the_setting_overrules_the_clicks(unlisted, listed, shown):
     model = Recommender(effort="fast", unlisted=unlisted)

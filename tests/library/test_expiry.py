@@ -204,7 +204,7 @@ def test_a_reused_row_inherits_nothing():
     offsets, text = arrays["items.id_offsets"], arrays["items.id_bytes"]
     row = next(row for row in range(96) if text[offsets[row] : offsets[row + 1]].tobytes() == b"new-29")
     item, count = arrays["items.rows"][row], model.stats().items
-    assert not any(item[field] for field in item.dtype.names if field not in ("vector", "clicks", "tick"))
+    assert {field for field in item.dtype.names if item[field].any()} - {"vector", "clicks", "tick"} == {"listed"}
     assert not item["clicks"][:-1].any() and not arrays["embeddings.contexts"][row]["context"].any()
     assert (arrays["covisits.rows"]["items"][row] == -1).all()
     pending = arrays["training.examples"][: arrays["training.state"]["pending"]]

@@ -63,7 +63,7 @@ def test_one_call_an_event_gives_the_state_of_one_batch(options):
         elif kind == Kind.MERGE:
             model.merge(item, user, time)
         elif kind == Kind.DESCRIBE:
-            model.describe(item, listing.title, listing.categories, listing.available)
+            model.describe(item, listing.title, listing.categories, listing.available, timestamp=time)
         else:
             model.remove(item)
     stats = model.stats()

@@ -97,7 +97,9 @@ def test_the_rerankers_weights_follow_their_features_names():
         hidden = np.pad(hidden.reshape(-1, reranker.HIDDEN)[order], ((0, padding), (0, 0)))
         linear = np.pad(linear.reshape(reranker.GATES, -1)[:, order], ((0, 0), (0, padding)))
         stored.arrays[key] = np.concatenate([hidden.ravel(), shared, linear.ravel()])
-    assert differing_arrays(Recommender.restore(state.ModelState(stored.arrays, stored.meta)), restarted(model)) == []
+    restored = Recommender.restore(state.ModelState(stored.arrays, stored.meta))
+    assert differing_arrays(restored, restarted(model)) == ["reranker.momentum"]
+    assert not restored.export().arrays["reranker.momentum"].any()  # it starts again when the features change
 
 
 def test_every_loss_and_sampler_in_the_settings_is_registered():
