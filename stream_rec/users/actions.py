@@ -133,8 +133,10 @@ def record(m: Model, user: Record, action: Record, kind: int, weight: Any, time:
             histories.take_back(m.histories, user, action.item, action.carts, action.kept_weight, action.kept_time)
         action.carts = 0
     elif kind >= DISLIKE:
-        histories.remove(m.histories, user, action.item)
-        action.hidden, action.carts, action.rejected = True, 0, max(action.rejected, time)
+        action.rejected = max(action.rejected, time)
+        if not (dated and time < action.last_bought):  # else it came late, and the item has been bought since
+            histories.remove(m.histories, user, action.item)
+            action.hidden, action.carts = True, 0
     else:
         action.kept_time = max(action.kept_time, time)
         action.kept_weight = max(action.kept_weight, histories.weight_code(weight))

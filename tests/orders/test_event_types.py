@@ -73,6 +73,8 @@ def test_a_rejected_item_stops_shaping_the_list_until_it_is_bought_again(model, 
     assert replica.history("ann") == ["0-1"]
     ann.purchase("1-1")
     assert replica.history("ann") == ["0-1", "1-1"]
+    replica.learn(["ann"], ["1-1"], [START], types=[rejection])  # one from before that purchase, come late
+    assert replica.history("ann") == ["0-1", "1-1"]
 
 
 def test_a_removal_from_the_cart_undoes_the_addition_and_nothing_else(model):
