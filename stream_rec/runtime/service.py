@@ -67,7 +67,7 @@ class Service(ABC):
 def load_kernels(dim: int) -> None:
     """Loads the kernels that every run needs, so that no event or query waits.
 
-    If one is not cached, a child process compiles all: the compiler takes about 400 MiB, and never gives it back.
+    If one is not cached, a child process compiles all: the compiler takes about 1 GiB, and never gives it back.
     """
     try:
         with cached_only():
